@@ -1,0 +1,110 @@
+//! `cofitor._native`: conversions between NumPy arrays and the core. `_native.pyi` describes it.
+
+mod rank;
+mod train;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use cofitor_core::{Backend, Interactions, Shape, Workers};
+use numpy::{Element, PyReadonlyArray, PyReadonlyArray1, PyReadwriteArray1, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+/// Runs core code without the GIL. PyO3's own exception for a panic would slip past
+/// `except Exception`, so a panic becomes a `RuntimeError` here.
+fn compute<T: Send>(py: Python, work: impl FnOnce() -> cofitor_core::Result<T> + Send) -> PyResult<T> {
+    match py.detach(|| catch_unwind(AssertUnwindSafe(work))) {
+        Ok(result) => result.map_err(invalid),
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            Err(PyRuntimeError::new_err(format!("internal error in cofitor: {message}")))
+        }
+    }
+}
+
+fn invalid(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+/// An array's elements in row-major order, seen as another type of the same size. NumPy's signed
+/// indices become the core's unsigned ones, so that a negative index is simply out of range.
+fn view<'a, A, B, D>(array: &'a PyReadonlyArray<A, D>) -> PyResult<&'a [B]>
+where
+    A: Element + bytemuck::Pod,
+    B: bytemuck::Pod,
+    D: numpy::ndarray::Dimension,
+{
+    if !array.is_c_contiguous() {
+        return Err(invalid("an array must be in row-major order"));
+    }
+    bytemuck::try_cast_slice(array.as_slice()?).map_err(invalid)
+}
+
+fn interactions<'a>(
+    offsets: &'a PyReadonlyArray1<i64>,
+    items: &'a PyReadonlyArray1<i32>,
+) -> PyResult<Interactions<'a>> {
+    Ok(Interactions { offsets: view(offsets)?, items: view(items)? })
+}
+
+fn workers((backend, threads): (&str, usize)) -> cofitor_core::Result<Workers> {
+    Workers::new(Backend::named(backend)?, threads)
+}
+
+#[pyfunction]
+fn backends() -> Vec<&'static str> {
+    Backend::available().map(|backend| backend.name).collect()
+}
+
+/// Follows the affinity mask and the cgroup's CPU quota.
+#[pyfunction]
+fn available_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+#[pyfunction]
+fn row_stride(factors: usize) -> PyResult<usize> {
+    Ok(Shape::new(factors).map_err(invalid)?.stride())
+}
+
+#[pyfunction]
+fn group_by_user(
+    py: Python,
+    users: PyReadonlyArray1<i32>,
+    items: PyReadonlyArray1<i32>,
+    mut offsets: PyReadwriteArray1<i64>,
+    mut order: PyReadwriteArray1<i64>,
+    cpu: (&str, usize),
+) -> PyResult<()> {
+    let (users, items) = (view(&users)?, view(&items)?);
+    let offsets = bytemuck::cast_slice_mut(offsets.as_slice_mut()?);
+    let order = bytemuck::cast_slice_mut(order.as_slice_mut()?);
+    compute(py, || cofitor_core::group_by_user(&workers(cpu)?, users, items, offsets, order))
+}
+
+/// The same checksum as `zlib.crc32`, several times as fast.
+#[pyfunction]
+fn crc32(py: Python, bytes: PyReadonlyArray1<u8>, start: u32) -> PyResult<u32> {
+    let (bytes, mut hasher) = (view(&bytes)?, crc32fast::Hasher::new_with_initial(start));
+    py.detach(|| hasher.update(bytes));
+    Ok(hasher.finalize())
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    const BIAS_COLUMNS: usize = cofitor_core::BIAS_COLUMNS;
+    #[pymodule_export]
+    const MAX_FACTORS: usize = cofitor_core::MAX_FACTORS;
+    #[pymodule_export]
+    const MAX_ROWS: u64 = cofitor_core::MAX_ROWS;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    use super::rank::{Scorer, Screen};
+    #[pymodule_export]
+    use super::train::{Trainer, apply_steps};
+    #[pymodule_export]
+    use super::{available_threads, backends, crc32, group_by_user, row_stride};
+}

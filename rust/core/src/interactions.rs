@@ -1,0 +1,41 @@
+//! Each user's items, in compressed sparse rows.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::error::require;
+
+#[derive(Clone, Copy)]
+pub struct Interactions<'a> {
+    /// User `u` owns `items[offsets[u]..offsets[u + 1]]`.
+    pub offsets: &'a [u64],
+    pub items: &'a [u32],
+}
+
+impl<'a> Interactions<'a> {
+    pub(crate) fn users(&self) -> usize {
+        self.offsets.len().saturating_sub(1)
+    }
+
+    #[inline]
+    pub(crate) fn span(&self, user: u32) -> Range<usize> {
+        let user = user as usize;
+        self.offsets[user] as usize..self.offsets[user + 1] as usize
+    }
+
+    /// The user's items, if the row exists and lies within bounds.
+    pub(crate) fn row(&self, user: u32) -> Option<&'a [u32]> {
+        ((user as usize) < self.users()).then(|| self.items.get(self.span(user)))?
+    }
+
+    /// Checks that every row holds items below `item_count`, in rising order.
+    pub(crate) fn validate(&self, item_count: usize) -> Result<()> {
+        let sound = |row: &[u32]| {
+            row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&i| (i as usize) < item_count)
+        };
+        require(
+            (0..self.users() as u32).all(|user| self.row(user).is_some_and(sound)),
+            "each user's items must be distinct, sorted and in range",
+        )
+    }
+}

@@ -1,0 +1,60 @@
+//! The two operations that the portable vector types lack.
+
+use fearless_simd::{i16x32, prelude::*};
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults and changes no register or memory.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Reads each lane as two bytes and returns `low × low + high × high`.
+///
+/// The bytes of `small` lie in 0..=127, and those of `signed` in -127..=127.
+#[inline(always)]
+pub(crate) fn dot_byte_pairs<S: Simd>(simd: S, small: i16x32<S>, signed: i16x32<S>) -> i16x32<S> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let (small, signed) = (small.to_array(), signed.to_array());
+        if let Some(avx512) = simd.level().as_avx512() {
+            return i16x32::load_array(simd, x86::avx512(avx512, small, signed));
+        }
+        if let Some(avx2) = simd.level().as_avx2() {
+            return i16x32::load_array(simd, x86::avx2(avx2, small, signed));
+        }
+    }
+    (small & i16x32::splat(simd, 0xff)) * ((signed << 8) >> 8) + (small >> 8) * (signed >> 8)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod x86 {
+    use std::arch::x86_64::{__m256i, _mm256_maddubs_epi16, _mm512_maddubs_epi16};
+
+    use bytemuck::cast;
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        pub fn avx512(token: Avx512, small: [i16; 32], signed: [i16; 32]) -> [i16; 32] {
+            cast(_mm512_maddubs_epi16(cast(small), cast(signed)))
+        }
+    );
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        pub fn avx2(token: Avx2, small: [i16; 32], signed: [i16; 32]) -> [i16; 32] {
+            let ([a, b], [c, d]): ([__m256i; 2], [__m256i; 2]) = (cast(small), cast(signed));
+            cast([_mm256_maddubs_epi16(a, c), _mm256_maddubs_epi16(b, d)])
+        }
+    );
+}

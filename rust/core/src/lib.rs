@@ -1,0 +1,20 @@
+//! The numeric core of cofitor: SGD for BPR and PMF, and exact top-N selection.
+//!
+//! Users and items are dense indices. The caller owns every large array and lends it for one call.
+
+mod backend;
+mod error;
+mod grouping;
+mod interactions;
+mod intrinsics;
+pub mod rank;
+mod table;
+pub mod train;
+mod workers;
+
+pub use backend::Backend;
+pub use error::{Error, Result};
+pub use grouping::{MAX_ROWS, group_by_user};
+pub use interactions::Interactions;
+pub use table::{BIAS_COLUMNS, MAX_FACTORS, Shape, Table};
+pub use workers::Workers;

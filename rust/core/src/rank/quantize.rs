@@ -1,0 +1,43 @@
+//! Rounds factors to bytes, and measures what the rounding lost.
+
+/// A vector is `scale × (bytes + error)`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Quantized {
+    pub scale: f32,
+    /// The length of `bytes`.
+    pub length: f32,
+    /// The length of `error`.
+    pub error: f32,
+}
+
+/// Fills `bytes` with values within `±limit`, whose length is at most 181.
+///
+/// By Cauchy–Schwarz the dot product of two such vectors is at most 181² < 2¹⁵, so it can be summed
+/// in wrapping 16-bit lanes.
+#[inline(always)]
+pub(super) fn quantize(factors: &[f32], limit: i8, bytes: &mut [i8]) -> Quantized {
+    let room = 180.9 - 0.5 * (factors.len() as f32).sqrt();
+    let largest = factors.iter().map(|x| x.abs().to_bits()).max().map_or(0.0, f32::from_bits);
+    // The floor keeps the product of two scales a normal number.
+    let scale = (length(factors, |x| x) / room).max(largest / f32::from(limit)).max(1e-15);
+    let inverse = scale.recip();
+    let round = |x: f32| (x * inverse).round_ties_even();
+    for (byte, &factor) in bytes.iter_mut().zip(factors) {
+        *byte = round(factor) as i8;
+    }
+    let error = length(factors, |x| x * inverse - round(x));
+    Quantized { scale, length: length(factors, round), error }
+}
+
+/// The Euclidean length of `values` after `map`, summed in eight lanes so that it vectorises.
+#[inline(always)]
+fn length(values: &[f32], map: impl Fn(f32) -> f32) -> f32 {
+    let (chunks, rest) = values.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for chunk in chunks {
+        for (sum, &value) in sums.iter_mut().zip(chunk) {
+            *sum += map(value).powi(2);
+        }
+    }
+    (sums.iter().sum::<f32>() + rest.iter().map(|&value| map(value).powi(2)).sum::<f32>()).sqrt()
+}

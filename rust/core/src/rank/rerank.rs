@@ -1,0 +1,63 @@
+//! Sorts each user's candidates by another model's scores.
+
+use fearless_simd::dispatch;
+
+use super::best::Entry;
+use super::{Lists, NO_ITEM, Scorer};
+use crate::error::require;
+use crate::table::dot;
+use crate::{Result, Workers};
+
+const CANDIDATES_PER_JOB: usize = 4096;
+
+/// The `width` best of each user's candidates; ties keep their order.
+///
+/// A user whom the model has not learned from (`trained[user]` is 0) keeps the order and the
+/// scores that they came with.
+pub fn rerank(
+    workers: &Workers,
+    scorer: Scorer,
+    users: &[u32],
+    candidates: &Lists,
+    trained: Option<&[u8]>,
+    width: usize,
+) -> Result<Lists> {
+    scorer.check_users(users)?;
+    let given = candidates.width;
+    let places = users.len() * given;
+    require(
+        candidates.items.len() == places && candidates.scores.len() == places,
+        "each user needs one list",
+    )?;
+    require(width <= given, "a list cannot be longer than its candidates")?;
+    require(trained.is_none_or(|flags| flags.len() == scorer.users.rows), "each user needs one flag")?;
+    let known = |&item: &u32| item == NO_ITEM || (item as usize) < scorer.items.rows;
+    require(candidates.items.iter().all(known), "no such item")?;
+
+    let mut lists = Lists::empty(users.len(), width);
+    let per_job = CANDIDATES_PER_JOB.div_ceil(given.max(1));
+    let jobs = users.chunks(per_job).enumerate().zip(lists.chunks_mut(per_job));
+    workers.for_each(jobs, |((job, users), (items, scores))| {
+        let mut entries = Vec::with_capacity(given);
+        let outputs = items.chunks_mut(width).zip(scores.chunks_mut(width));
+        for ((nth, &user), (items, scores)) in (job * per_job..).zip(users).zip(outputs) {
+            let offered = &candidates.items[nth * given..][..given];
+            if trained.is_some_and(|flags| flags[user as usize] == 0) {
+                items.copy_from_slice(&offered[..width]);
+                scores.copy_from_slice(&candidates.scores[nth * given..][..width]);
+                continue;
+            }
+            entries.clear();
+            dispatch!(workers.backend.level, simd => for (place, &item) in (0..).zip(offered) {
+                if item != NO_ITEM {
+                    entries.push(Entry::new(dot(simd, scorer.users.row(user), scorer.items.row(item)), place));
+                }
+            });
+            entries.sort_unstable();
+            for ((entry, item), score) in entries.iter().zip(items).zip(scores) {
+                (*item, *score) = (offered[entry.index() as usize], scorer.report(entry.score()));
+            }
+        }
+    });
+    Ok(lists)
+}

@@ -1,0 +1,59 @@
+//! SGD for the two update rules. Drawing steps (`sampler`) is apart from applying them (`kernel`).
+
+mod grid;
+mod hogwild;
+mod kernel;
+mod loss;
+mod sampler;
+mod step;
+mod trainer;
+
+pub use hogwild::SharedTables;
+pub use kernel::apply;
+pub use step::{Sequence, Step};
+pub use trainer::Trainer;
+
+use crate::Interactions;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// BPR, with a weight on each record.
+    Pairwise,
+    /// PMF.
+    Pointwise,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Schedule {
+    /// A free thread takes the next tile, whatever the others are doing.
+    Hogwild,
+    /// Threads wait for each other after every round, so that no row is ever shared.
+    Deterministic,
+}
+
+#[derive(Clone, Copy)]
+pub struct Records<'a> {
+    pub pairs: Interactions<'a>,
+    /// Each pair's weight or target.
+    pub values: &'a [f32],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rates {
+    pub learning: f32,
+    pub regularization: f32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub epoch: usize,
+    pub index: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Progress {
+    /// Steps really applied.
+    pub steps: u64,
+    /// The sum of their losses; not finite once training has diverged.
+    pub loss: f64,
+}
