@@ -1,0 +1,3 @@
+from cofitor.cli import main
+
+main()

@@ -1,0 +1,57 @@
+"""The public names, as `cofitor.<name>`."""
+
+from cofitor import datasets
+from cofitor._native import VERSION as __version__
+from cofitor.errors import (
+    CofitorError,
+    CofitorWarning,
+    DivergenceError,
+    FileError,
+    InputError,
+    LimitError,
+    MissingFileError,
+    ModelFileError,
+    NotFittedError,
+    OptionError,
+    UnknownIdError,
+)
+from cofitor.evaluation import Report, evaluate
+from cofitor.models.cascade import Cascade, CoFiToR, ToR
+from cofitor.model_file import load
+from cofitor.models.model import Model
+from cofitor.models.popular import Popular
+from cofitor.models.sgd import BPR, PMF, WeightedBPR
+from cofitor.ratings import Ratings
+from cofitor.reading import read_log, read_ratings
+from cofitor.recommending import Fallback
+
+__all__ = [
+    "BPR",
+    "PMF",
+    "Cascade",
+    "CoFiToR",
+    "CofitorError",
+    "CofitorWarning",
+    "DivergenceError",
+    "Fallback",
+    "FileError",
+    "InputError",
+    "LimitError",
+    "MissingFileError",
+    "Model",
+    "ModelFileError",
+    "NotFittedError",
+    "OptionError",
+    "Popular",
+    "Ratings",
+    "Report",
+    "ToR",
+    "UnknownIdError",
+    "WeightedBPR",
+    "__version__",
+    "datasets",
+    "evaluate",
+    "load",
+    "read_log",
+    "read_ratings",
+]

@@ -1,0 +1,82 @@
+"""Array types, and operations on long arrays that take little extra memory."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float32]
+Doubles: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int32]
+Longs: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+# Small enough that temporaries do not count and Ctrl-C is heard between blocks.
+BLOCK = 1 << 20
+
+
+def blocks(length: int, size: int = BLOCK) -> Iterator[slice]:
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def tally(indices: Indices, size: int, weights: NDArray[Any] | None = None) -> Doubles:
+    """How often each index occurs, or the sum of its weights."""
+    total = np.zeros(size)
+    for block in blocks(len(indices), max(BLOCK, size)):
+        total += np.bincount(indices[block], None if weights is None else weights[block], size)
+    return total
+
+
+def row_blocks(offsets: Longs) -> Iterator[tuple[slice, slice]]:
+    """Runs of whole rows that hold about a block of entries: (the rows, their entries)."""
+    cuts = np.unique(
+        np.r_[0, np.searchsorted(offsets, np.arange(BLOCK, offsets[-1], BLOCK)), len(offsets) - 1]
+    )
+    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+        yield slice(first, last), slice(offsets[first], offsets[last])
+
+
+def row_sums(offsets: Longs, values: NDArray[Any]) -> Doubles:
+    """The sum of each row, where row r is `values[offsets[r] : offsets[r + 1]]`."""
+    sums = np.zeros(len(offsets) - 1)
+    for rows, entries in row_blocks(offsets):
+        starts = offsets[rows] - entries.start
+        filled = np.diff(starts, append=entries.stop - entries.start) > 0
+        sums[rows][filled] = np.add.reduceat(values[entries], starts[filled], dtype=np.float64)
+    return sums
+
+
+def row_of_entries(offsets: Longs) -> Indices:
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def offsets_of(lengths: NDArray[Any]) -> Longs:
+    return np.r_[0, np.cumsum(lengths, dtype=np.int64)]  # type: ignore[no-any-return]
+
+
+def take(values: NDArray[Any], where: NDArray[Any]) -> NDArray[Any]:
+    """`values[where]`, for indices or a mask."""
+    masked = where.dtype == bool
+    result = np.empty(np.count_nonzero(where) if masked else len(where), values.dtype)
+    filled = 0
+    for block in blocks(len(where)):
+        part = values[block].compress(where[block]) if masked else values.take(where[block])
+        result[filled : filled + len(part)] = part
+        filled += len(part)
+    return result
+
+
+def expect(array: object, dtype: type, *shape: int) -> None:
+    """Check an array that came from a file."""
+    if not isinstance(array, np.ndarray) or array.dtype != dtype or array.shape != shape:
+        raise ValueError(f"an array is not of type {dtype.__name__} and shape {shape}")
+
+
+def expect_rows(offsets: Longs, indices: Indices, rows: int, columns: int) -> None:
+    """Check compressed rows that came from a file."""
+    expect(offsets, np.int64, rows + 1)
+    expect(indices, np.int32, int(offsets[-1]))
+    in_range = indices.view(np.uint32).max(initial=0) < columns
+    if not rows or offsets[0] != 0 or (offsets[1:] < offsets[:-1]).any() or not in_range:
+        raise ValueError("compressed rows are out of order or out of range")

@@ -1,0 +1,69 @@
+"""Keeps a fit's progress in a file, so that a killed run can resume."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cofitor import arrays, container
+from cofitor.arrays import Floats
+from cofitor.errors import ModelFileError
+from cofitor.ratings import Ratings
+from cofitor.writing import check_writable
+
+LEAST_INTERVAL = 1.0
+# Waiting this many times as long as a save took keeps saving to a twentieth of the run.
+INTERVAL_PER_SAVE = 20
+
+
+class Checkpoint:
+    """The tables and position of each stage so far. Stages are told apart by the order they train in."""
+
+    def __init__(self, path: Path, job: dict[str, Any], ratings: Ratings) -> None:
+        check_writable(path)
+        self.path, self.job = path, job | {"data": _fingerprint(ratings)}
+        self.stages: list[dict[str, Any]] = []
+        self.begun = 0
+        self.due = time.monotonic() + LEAST_INTERVAL
+        if path.exists():
+            with container.reading(path, "checkpoint") as content:
+                for name in (name for name, value in self.job.items() if content["job"][name] != value):
+                    raise ModelFileError(
+                        f"the checkpoint {path} is from a run with other {name}; delete it or name another file"
+                    )
+                self.stages = [
+                    {key: stage[key] for key in ("users", "items", "slices")} for stage in content["stages"]
+                ]
+
+    def begin_stage(self, users: Floats, items: Floats) -> int:
+        """Fill the next stage's tables if it had begun before, and return how many slices are done."""
+        stage: dict[str, Any] = {"users": users, "items": items, "slices": 0}
+        if self.begun < len(self.stages):
+            saved = self.stages[self.begun]
+            for name in ("users", "items"):
+                arrays.expect(saved[name], np.float32, *stage[name].shape)
+                stage[name][:] = saved[name]
+            stage["slices"] = saved["slices"]
+        self.stages[self.begun : self.begun + 1] = [stage]
+        self.begun += 1
+        return int(stage["slices"])
+
+    def note(self, slices: int, finished: bool) -> None:
+        """Record the current stage's position, and save if it is time."""
+        self.stages[self.begun - 1]["slices"] = slices
+        started = time.monotonic()
+        if finished or started >= self.due:
+            container.write(self.path, {"kind": "checkpoint", "job": self.job, "stages": self.stages})
+            now = time.monotonic()
+            self.due = now + max(LEAST_INTERVAL, INTERVAL_PER_SAVE * (now - started))
+
+
+def _fingerprint(ratings: Ratings) -> list[float]:
+    columns = (ratings.offsets, ratings.item_indices, ratings.values, ratings.purchased())
+    return [
+        len(ratings),
+        ratings.scale.low,
+        ratings.scale.high,
+        *(container.checksum([one]) for one in columns),
+    ]

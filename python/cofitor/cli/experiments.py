@@ -1,0 +1,68 @@
+"""Commands that train and judge in one go."""
+
+import json
+import time
+from typing import Any, Literal
+
+import click
+
+import cofitor as cf
+from cofitor.cli import options
+
+
+@click.command()
+@options.threads
+def demo(threads: int | None) -> None:
+    """Train, evaluate and recommend on generated ratings."""
+    ratings = cf.datasets.synthetic()
+    train, test = ratings.split(0.8, 0.2)
+    click.echo(f"Generated {ratings}, and held out a fifth.")
+    for model in (cf.Popular(), cf.CoFiToR()):
+        started = time.perf_counter()
+        model.fit(train, num_threads=threads)
+        click.echo(f"\n{type(model).__name__}, trained in {time.perf_counter() - started:.1f} s:")
+        click.echo(cf.evaluate(model, test, num_threads=threads))
+    user = train.users.as_list[0]
+    click.echo(f"\nThe top 5 for user {user}:")
+    for rank, (item, score) in enumerate(model.recommend_one(user, 5), 1):
+        click.echo(f"{rank:>3}. item {item:<6} score {score:.2f}")
+
+
+@click.command()
+@click.option("-k", default=5, help="The length of the lists.")
+@click.option(
+    "--split",
+    type=click.Choice(["random", "time", "user_time"]),
+    default="random",
+    help="How to hold out ratings.",
+)
+@click.option(
+    "--test-share",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.2,
+    help="The share held out.",
+)
+@options.as_json
+@options.modelling
+@options.reading
+def evaluate(
+    k: int, split: Literal["random", "time", "user_time"], test_share: float, as_json: bool, **given: Any
+) -> None:
+    """Hold out some of RATINGS, train on the rest, and score the lists."""
+    from cofitor.recommending import checked_k
+
+    model, k = options.make_model(given), checked_k(k)
+    train, test = options.read_ratings(given).split(
+        1 - test_share, test_share, by=split, random_state=given["seed"]
+    )
+    report = cf.evaluate(
+        model.fit(train, **options.fit_settings(given)), test, k, num_threads=given["threads"]
+    )
+    facts = {
+        "k": k,
+        "metrics": dict(report),
+        "stages": report.stages,
+        "judged": report.judged,
+        "left_out": report.left_out,
+    }
+    click.echo(json.dumps(facts, indent=2) if as_json else report)

@@ -1,0 +1,146 @@
+"""Options that several commands share, and what they build."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import cofitor as cf
+from cofitor.errors import InputError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path)
+
+MODELS: dict[str, Callable[[], cf.Model]] = {
+    "cofitor": lambda: cf.CoFiToR(),
+    "cofitor-ep": lambda: cf.CoFiToR(score=None),
+    "tor": lambda: cf.ToR(),
+    "weighted-bpr": lambda: cf.WeightedBPR(),
+    "pmf": lambda: cf.PMF(),
+    "bpr": lambda: cf.BPR(),
+    "popular": lambda: cf.Popular(),
+}
+STAGE_SETTINGS = ("factors", "epochs", "learning_rate", "regularization")
+READ_SETTINGS = ("user", "item", "rating", "timestamp", "separator", "encoding", "date_format", "scale")
+READ_SETTINGS += ("purchase_threshold", "unrated", "duplicates")  # type: ignore[assignment]
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _column(_: click.Context, __: click.Parameter, text: str | None) -> str | int | None:
+    return int(text) if text and text.isdecimal() else text
+
+
+def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    return "\t" if text in ("\\t", "tab") else text
+
+
+threads = click.option("--threads", type=int, help="Threads to use.  [default: all that the process may use]")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+reading = _together(
+    click.argument("ratings", nargs=-1, required=True, type=PATH),
+    *(
+        click.option(
+            f"--{role}",
+            metavar="COLUMN",
+            callback=_column,
+            help=f"The {role} column's name, or its position from 0.",
+        )
+        for role in ("user", "item", "rating", "timestamp")
+    ),
+    click.option("--separator", callback=_separator, help="What stands between fields."),
+    click.option("--encoding", default="utf-8", help="The encoding of text files."),
+    click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y."),
+    click.option(
+        "--scale", nargs=2, type=float, metavar="LOW HIGH", help="The lowest and highest possible rating."
+    ),
+    click.option("--purchase-threshold", type=float, help="The lowest rating that counts as a purchase."),
+    click.option(
+        "--unrated", multiple=True, metavar="VALUE", help='A value that means "not rated"; repeatable.'
+    ),
+    click.option(
+        "--duplicates", type=click.Choice(["last", "mean"]), help="How to settle two ratings of a pair."
+    ),
+    click.option("--examinations", type=PATH, help="A log of (user, item) views."),
+    click.option("--purchases", type=PATH, help="A log of (user, item) purchases."),
+    threads,
+)
+
+fitting = _together(
+    click.option("--seed", default=0, help="The random seed."),
+    click.option("--deterministic", is_flag=True, help="Give the same result at any thread count."),
+)
+
+modelling = _together(
+    click.option("--model", type=click.Choice(list(MODELS)), default="cofitor", help="The method."),
+    click.option("--factors", type=int, help="Factors in every stage."),
+    click.option("--epochs", type=int, help="Epochs of every stage."),
+    click.option("--learning-rate", type=float, help="The learning rate of every stage."),
+    click.option("--regularization", type=float, help="The regularisation of every stage."),
+    fitting,
+)
+
+
+def read_ratings(given: dict[str, Any]) -> cf.Ratings:
+    """The ratings that the `reading` options describe."""
+    settings = {name: given[name] for name in READ_SETTINGS}
+    ratings = cf.read_ratings(given["ratings"], **settings, num_threads=given["threads"])
+    logs = {
+        name: cf.read_log(
+            given[name],
+            encoding=given["encoding"],
+            date_format=given["date_format"],
+            num_threads=given["threads"],
+        )
+        for name in ("examinations", "purchases")
+        if given[name]
+    }
+    return ratings.with_logs(**logs)
+
+
+def make_model(given: dict[str, Any]) -> cf.Model:
+    """The model that the `modelling` options describe."""
+    changes = {name: given[name] for name in STAGE_SETTINGS if given[name] is not None}
+
+    def changed(model: cf.Model) -> cf.Model:
+        if stages := {name: stage for name, stage in model.settings.items() if isinstance(stage, cf.Model)}:
+            return replace(model, **{name: changed(stage) for name, stage in stages.items()})
+        for name in changes.keys() - model.settings:
+            raise InputError(f"{name}= does not apply to --model {given['model']}")
+        return replace(model, **changes)
+
+    return changed(MODELS[given["model"]]())
+
+
+def fit_settings(given: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "random_state": given["seed"],
+        "num_threads": given["threads"],
+        "deterministic": given["deterministic"],
+    }
+
+
+def check_output(output: Path, *inputs: Path | None) -> None:
+    """Refuse, before any work, an output that cannot be written or that would destroy an input."""
+    from cofitor.writing import check_writable
+
+    check_writable(output)
+    for source in filter(None, inputs):
+        if source.resolve() == output.resolve() or (
+            source.exists() and output.is_file() and output.samefile(source)
+        ):
+            raise InputError(
+                f"writing {output} would overwrite a file that this command uses; choose another name"
+            )

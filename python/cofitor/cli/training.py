@@ -1,0 +1,40 @@
+"""Commands that go from ratings to a model."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cofitor.cli import options
+
+
+@click.command()
+@options.reading
+@options.as_json
+def inspect(as_json: bool, **given: Any) -> None:
+    """Show how RATINGS are read: columns, counts, scale and purchases."""
+    summary = options.read_ratings(given).summary()
+    click.echo(json.dumps(summary, indent=2) if as_json else summary)
+
+
+@click.command()
+@click.option("-o", "--output", required=True, type=options.PATH, help="The model file to write.")
+@options.modelling
+@click.option("--checkpoint", type=options.PATH, help="Keep progress here; the same command resumes from it.")
+@options.reading
+def train(output: Path, checkpoint: Path | None, **given: Any) -> None:
+    """Train a model on RATINGS and save it."""
+    model = options.make_model(given)
+    options.check_output(output, *given["ratings"], given["examinations"], given["purchases"], checkpoint)
+    ratings = options.read_ratings(given)
+    click.echo(f"Read {str(ratings).removeprefix('<Ratings: ').removesuffix('>')}.", err=True)
+    started = time.perf_counter()
+    model.fit(ratings, checkpoint=checkpoint, **options.fit_settings(given)).save(output)
+    if checkpoint is not None:
+        checkpoint.unlink(missing_ok=True)
+    click.echo(
+        f"Trained {type(model).__name__} in {time.perf_counter() - started:.1f} s and wrote {output}.",
+        err=True,
+    )

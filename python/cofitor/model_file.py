@@ -1,0 +1,121 @@
+"""Saves and loads models. Only the classes listed here can come out of a file."""
+
+import os
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cofitor import _native, arrays, checks, container
+from cofitor.errors import InputError
+from cofitor.ids import Vocabulary, is_text
+from cofitor.models.cascade import Cascade, CoFiToR, ToR
+from cofitor.models.model import Model
+from cofitor.models.popular import Popular
+from cofitor.models.sgd import BPR, PMF, WeightedBPR
+from cofitor.ranking.chain import Chain
+from cofitor.ranking.factors import Factors
+from cofitor.ranking.ranker import Ranker
+from cofitor.ratings import Ratings
+from cofitor.recommending import Fitted
+from cofitor.scale import Scale
+
+CLASSES = {
+    kind.__name__: kind for kind in (WeightedBPR, PMF, BPR, Popular, Cascade, CoFiToR, ToR, Factors, Chain)
+}
+
+
+def save(model: Model, path: Path) -> None:
+    fitted = model.fitted
+    history = fitted.history
+    content = {
+        "kind": "model",
+        "written_by": _native.VERSION,
+        "model": _encode(model),
+        "ranker": _encode(fitted.ranker),
+        "users": _encode_ids(history.users.ids),
+        "items": _encode_ids(history.items.ids),
+        "scale": asdict(history.scale),
+        "history": {
+            "offsets": history.offsets,
+            "items": history.item_indices,
+            "values": history.values,
+            "purchased": history.logged_purchases,
+        },
+    }
+    container.write(path, content)
+
+
+@checks.public
+def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Model:
+    """Read a model that `save` wrote. Loading runs no code from the file.
+
+    With `mmap=True`, processes that load one file share its memory. The file must then not be
+    changed in place while in use; `save` replaces it, which is safe.
+    """
+    with container.reading(checks.path("path", path), "model", mmap) as content:
+        users, items = (Vocabulary(kind, _decode_ids(content[f"{kind}s"])) for kind in ("user", "item"))
+        history = _decode_history(content["history"], users, items, content["scale"])
+        model, ranker = _decode(content["model"]), _decode(content["ranker"])
+        if not isinstance(model, Model) or not isinstance(ranker, Ranker):
+            raise ValueError("it holds no model")
+        ranker.validate(len(users), len(items))
+        if ranker.stage_count != len(model.stage_names):
+            raise ValueError("its settings and its stages do not match")
+        model._set(_fitted=Fitted(history, ranker))
+        return model
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, Model | Ranker):
+        if CLASSES.get(type(value).__name__) is not type(value):
+            raise InputError(
+                f"a model file holds no code, so it cannot hold your {type(value).__name__}; use pickle"
+            )
+        names = [field.name for field in fields(value) if field.init]  # type: ignore[arg-type]
+        return {"class": type(value).__name__} | {name: _encode(getattr(value, name)) for name in names}
+    return [_encode(one) for one in value] if isinstance(value, tuple) else value
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, dict):
+        return CLASSES[value["class"]](
+            **{name: _decode(one) for name, one in value.items() if name != "class"}
+        )
+    return tuple(map(_decode, value)) if isinstance(value, list) else value
+
+
+def _encode_ids(ids: pa.Array) -> dict[str, Any]:
+    if not is_text(ids.type):
+        return {"integers": ids.to_numpy()}
+    ids = pa.concat_arrays([ids])
+    offsets = np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1)
+    return {"offsets": offsets, "utf8": np.frombuffer(ids.buffers()[2], np.uint8, offsets[-1])}
+
+
+def _decode_ids(entry: dict[str, Any]) -> pa.Array:
+    if "integers" in entry:
+        integers = entry["integers"]
+        arrays.expect(integers, np.uint64 if integers.dtype == np.uint64 else np.int64, len(integers))
+        return pa.array(integers)
+    offsets = entry["offsets"]
+    arrays.expect(offsets, np.int32, len(offsets))
+    ids = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(entry["utf8"]))
+    ids.validate(full=True)
+    return ids
+
+
+def _decode_history(
+    entry: dict[str, Any], users: Vocabulary, items: Vocabulary, scale: dict[str, float]
+) -> Ratings:
+    offsets, indices, values, purchased = (
+        entry[name] for name in ("offsets", "items", "values", "purchased")
+    )
+    arrays.expect_rows(offsets, indices, len(users), len(items))
+    arrays.expect(values, np.float32, len(indices))
+    if purchased is not None:
+        arrays.expect(purchased, np.bool_, len(indices))
+    checked = Scale.of(values, (scale["low"], scale["high"]), scale["purchase_threshold"])
+    return Ratings(users, items, offsets, indices, values, checked, logged_purchases=purchased)

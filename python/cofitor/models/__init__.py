@@ -1,0 +1,1 @@
+"""Models: settings, and how each turns ratings into a ranker."""

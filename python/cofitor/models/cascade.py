@@ -1,0 +1,128 @@
+"""Stages in sequence, and the named methods that are presets of it."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from cofitor import checks
+from cofitor.errors import InputError, OptionError
+from cofitor.models.model import Model
+from cofitor.models.run import Run
+from cofitor.models.sgd import BPR, PMF, WeightedBPR
+from cofitor.ranking.chain import MAX_KEEP, Chain
+from cofitor.ratings import Ratings
+from cofitor.recommending import Fitted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Staged(Model):
+    """Stages train independently, and only lists pass between them."""
+
+    @property
+    @abstractmethod
+    def _plan(self) -> tuple[tuple[Model, ...], tuple[float, ...]]:
+        """The stages, and the list's length after each but the last."""
+
+    @property
+    def stage_names(self) -> list[str]:
+        names = [type(stage).__name__ for stage in self._plan[0]]
+        repeated = {name for name, count in Counter(names).items() if count > 1}
+        return [f"{name} {at}" if name in repeated else name for at, name in enumerate(names, 1)]
+
+    def stage(self, which: int | str) -> Model:
+        """One stage as a fitted model in its own right, by its position from 0 or its name."""
+        fitted, names = self.fitted, self.stage_names
+        checks.choice("the stage", which, [*names, *range(len(names))])
+        at = names.index(which) if isinstance(which, str) else which
+        assert isinstance(fitted.ranker, Chain)
+        stage = replace(self._plan[0][at])
+        stage._set(_fitted=Fitted(fitted.history, fitted.ranker.stages[at]))
+        return stage
+
+    def _check(self, ratings: Ratings) -> None:
+        for stage in self._plan[0]:
+            stage._check(ratings)
+
+    def _train(self, ratings: Ratings, run: Run) -> Chain:
+        stages, keep = self._plan
+        return Chain(tuple(stage._train(ratings, run) for stage in stages), keep)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cascade(Staged):
+    """The first stage picks from all unrated items, and each later one re-ranks and cuts that list.
+
+    `keep` is the list's length after each stage but the last, as multiples of k. By default it is
+    (3,) for two stages, (3, 2) for three, and so on. The stages given are used as settings only.
+    """
+
+    stages: Sequence[Model]
+    keep: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.stages, list | tuple) or not self.stages:
+            raise OptionError("stages must be a list of models, such as [WeightedBPR(), BPR()]")
+        stages = tuple(unfitted("each stage", stage) for stage in self.stages)
+        self._set(stages=stages, keep=_checked_keep(self.keep, len(stages)))
+
+    @property
+    def _plan(self) -> tuple[tuple[Model, ...], tuple[float, ...]]:
+        return tuple(self.stages), tuple(self.keep or ())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Preset(Staged):
+    """A cascade whose stages are named fields, any of which but the first may be `None`."""
+
+    keep: Sequence[float] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        stages = {name: stage for name, stage in self.settings.items() if name != "keep"}
+        self._set(
+            **{name: unfitted(name, stage) for name, stage in stages.items() if stage or name == "examine"}
+        )
+        self._set(keep=_checked_keep(self.keep, len(self._plan[0])))
+
+    @property
+    def _plan(self) -> tuple[tuple[Model, ...], tuple[float, ...]]:
+        return tuple(value for value in self.settings.values() if isinstance(value, Model)), tuple(
+            self.keep or ()
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoFiToR(Preset):
+    """The paper's method: examine keeps 3k items, score 2k, and purchase k.
+
+    `score=None` gives CoFiToR(E,P).
+    """
+
+    examine: Model = field(default_factory=WeightedBPR)
+    score: Model | None = field(default_factory=PMF)
+    purchase: Model | None = field(default_factory=BPR)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ToR(Preset):
+    """Transfer to Rank: unweighted BPR on every examined pair keeps 3k items, and PMF keeps k."""
+
+    examine: Model = field(default_factory=lambda: BPR(positives="examined"))
+    score: Model | None = field(default_factory=PMF)
+
+
+def unfitted(name: str, stage: object) -> Model:
+    return replace(checks.instance(name, stage, Model, "a model, such as BPR()"))  # type: ignore[type-abstract]
+
+
+def _checked_keep(keep: object, stages: int) -> tuple[float, ...]:
+    if keep is None:
+        return (3,) if stages == 2 else tuple(range(stages, 1, -1))
+    if not isinstance(keep, list | tuple) or len(keep) != stages - 1:
+        raise InputError(
+            f"keep must hold {stages - 1} multiples of k, one for each stage but the last, not {keep!r}"
+        )
+    multiples = [checks.number("each entry of keep", multiple, 1, MAX_KEEP) for multiple in keep]
+    if multiples != sorted(multiples, reverse=True):
+        raise InputError(f"keep must not rise from stage to stage, as {keep!r} does")
+    return tuple(int(multiple) if multiple.is_integer() else multiple for multiple in multiples)

@@ -1,0 +1,180 @@
+"""What every model can do, by the user's own ids."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
+
+import pyarrow as pa
+
+from cofitor import checks
+from cofitor.arrays import Floats
+from cofitor.checkpoint import Checkpoint
+from cofitor.cpu import Cpu
+from cofitor.errors import InputError, NotFittedError
+from cofitor.ids import Id, Ids
+from cofitor.merging import with_logs
+from cofitor.models.run import Run
+from cofitor.ranking.ranker import Ranker
+from cofitor.ratings import Origin, Ratings
+from cofitor.reading import as_ratings
+from cofitor.recommending import Fitted
+from cofitor.seeds import checked_seed
+
+Unknown = Literal["error", "popular"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(ABC):
+    """A model's fields are its settings, which never change. `fit` adds what was learned."""
+
+    _fitted: Fitted | None = field(default=None, init=False)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if args or kwargs:
+            checks.arguments(cls.__name__, cls.__init__, (None, *args), kwargs)
+        return super().__new__(cls)
+
+    @abstractmethod
+    def _train(self, ratings: Ratings, run: Run) -> Ranker: ...
+
+    def _check(self, ratings: Ratings) -> None:  # noqa: B027
+        """Refuse ratings that this model cannot learn from, before any stage has trained."""
+
+    def _set(self, **values: object) -> None:
+        vars(self).update(values)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that make an unfitted model like this one."""
+        return {one.name: getattr(self, one.name) for one in fields(self) if one.init}
+
+    @property
+    def stage_names(self) -> list[str]:
+        return [type(self).__name__]
+
+    @property
+    def fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit(ratings) first")
+        return self._fitted
+
+    def __repr__(self) -> str:
+        call = f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
+        if self._fitted is None:
+            return call
+        history = self._fitted.history
+        return f"<{call}, fitted on {len(history):,} ratings, {len(history.users):,} users, {len(history.items):,} items>"
+
+    @checks.public
+    def fit(
+        self,
+        ratings: Any,
+        *,
+        examinations: Any = None,
+        purchases: Any = None,
+        random_state: int | None = 0,
+        num_threads: int | None = None,
+        deterministic: bool = False,
+        progress: bool | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """Train, and return this model. If training fails, the model stays as it was.
+
+        Args:
+            ratings: `Ratings`, or anything that `read_ratings` reads with no options.
+            examinations: A log of (user, item) views. They join the first stage and are never listed.
+            purchases: A log of (user, item) purchases, which then replace the rating threshold.
+            random_state: The seed, or `None` for a fresh one.
+            num_threads: By default, as many as the process may use.
+            deterministic: Give the same bits for a seed at any thread count. Without it, only one
+                thread does.
+            progress: Whether to show a bar. By default, long fits do in terminals and notebooks.
+            checkpoint: A file that keeps the progress. The same call resumes from it.
+        """
+        checks.choice("deterministic", deterministic, (True, False))
+        checks.choice("progress", progress, (None, True, False))
+        run = Run(checked_seed(random_state), Cpu.choose(num_threads), deterministic, progress)
+        ratings = with_logs(as_ratings(ratings, num_threads), examinations, purchases, num_threads)
+        self._check(ratings)
+        if checkpoint is not None:
+            if random_state is None:
+                raise InputError("a checkpoint needs a fixed random_state, or the run could not resume")
+            job = {"settings": repr(replace(self)), "random_state": run.seed, "deterministic": deterministic}
+            run = replace(run, checkpoint=Checkpoint(checks.path("checkpoint", checkpoint), job, ratings))
+        history = replace(ratings, timestamps=None, origin=Origin())
+        self._set(_fitted=Fitted(history, self._train(ratings, run)))
+        return self
+
+    @checks.public
+    def recommend(
+        self,
+        users: Ids | None = None,
+        k: int = 10,
+        items: Ids | None = None,
+        exclude_items: Ids | None = None,
+        *,
+        unknown: Unknown = "error",
+        num_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> pa.Table:
+        """Each user's best `k` unrated items, as a table of user_id, item_id, rank (from 1) and score.
+
+        Args:
+            users: By default, every user in the training data.
+            items: List only these. Those that the model does not know are passed over.
+            exclude_items: Never list these.
+            unknown: `"popular"` gives unknown users the most purchased items, and adds a column,
+                `fallback`, that marks their rows.
+        """
+        cpu = Cpu.choose(num_threads)
+        return self.fitted.table(users, k, items, exclude_items, unknown, cpu, progress)
+
+    @checks.public
+    def recommend_batches(
+        self,
+        users: Ids | None = None,
+        k: int = 10,
+        items: Ids | None = None,
+        exclude_items: Ids | None = None,
+        *,
+        unknown: Unknown = "error",
+        num_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows of `recommend` a batch at a time, for output that need not fit in memory."""
+        return self.fitted.batches(users, k, items, exclude_items, unknown, Cpu.choose(num_threads), progress)
+
+    @checks.public
+    def recommend_one(
+        self,
+        user: Id,
+        k: int = 10,
+        items: Ids | None = None,
+        exclude_items: Ids | None = None,
+        *,
+        unknown: Unknown = "error",
+    ) -> list[tuple[Id, float]]:
+        """One user's list as (item_id, score) pairs, with the least delay. See `recommend`.
+
+        An unknown user's list of popular items is a `cofitor.Fallback`.
+        """
+        return self.fitted.one_list(user, k, items, exclude_items, unknown)
+
+    @checks.public
+    def predict(self, users: Ids, items: Ids, *, num_threads: int | None = None) -> Floats:
+        """The score that `recommend` would give each (user, item) pair. PMF's is a predicted rating.
+
+        Either side may be a single id.
+        """
+        return self.fitted.scores(users, items, Cpu.choose(num_threads))
+
+    @checks.public
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file. An earlier file there stays intact unless this succeeds."""
+        from cofitor.model_file import save
+
+        save(self, checks.path("path", path))

@@ -1,0 +1,74 @@
+"""Writes batches of recommendations as CSV, Parquet or JSON Lines."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cofitor.errors import InputError
+from cofitor.ids import is_text
+
+Writer: TypeAlias = Callable[[Iterator[pa.RecordBatch], BinaryIO], None]
+
+
+def spreadsheet_text(text: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Text that already has apostrophes there gets one more, so that dropping one always undoes this.
+    """
+    return pc.replace_substring_regex(text, r"^('*[-+=@\t\r])", r"'\1")
+
+
+def write_csv(batches: Iterator[pa.RecordBatch], stream: BinaryIO) -> None:
+    from pyarrow import csv
+
+    for number, batch in enumerate(batches):
+        if number == 0:
+            stream.write(",".join(batch.schema.names).encode() + b"\n")
+        columns = [spreadsheet_text(column) if is_text(column.type) else column for column in batch.columns]
+        text = pa.BufferOutputStream()
+        csv.write_csv(
+            pa.record_batch(columns, schema=batch.schema), text, csv.WriteOptions(include_header=False)
+        )
+        stream.write(text.getvalue())
+
+
+def write_parquet(batches: Iterator[pa.RecordBatch], stream: BinaryIO) -> None:
+    from pyarrow import parquet
+
+    first = next(batches)
+    with parquet.ParquetWriter(stream, first.schema) as writer:
+        for batch in chain([first], batches):
+            writer.write_batch(batch)
+
+
+def write_json_lines(batches: Iterator[pa.RecordBatch], stream: BinaryIO) -> None:
+    for batch in filter(len, batches):
+        pieces = []
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            pieces += [("," if pieces else "{") + f'"{name}":', _json_values(column)]
+        lines = pc.binary_join_element_wise(*pieces, "}\n", "")
+        stream.write(lines.buffers()[2][: int(np.frombuffer(lines.buffers()[1], np.int32)[len(lines)])])
+
+
+def _json_values(column: pa.Array) -> pa.Array:
+    import json
+
+    if not is_text(column.type):
+        return column.cast(pa.string()).fill_null("null")
+    coded = pc.dictionary_encode(column, null_encoding="encode")
+    return pa.array([json.dumps(text) for text in coded.dictionary.to_pylist()]).take(coded.indices)
+
+
+WRITERS: dict[str, Writer] = {".csv": write_csv, ".parquet": write_parquet, ".jsonl": write_json_lines}
+
+
+def writer_for(path: Path) -> Writer:
+    suffix = path.suffix.lower() or ".csv"
+    if suffix not in WRITERS:
+        raise InputError(f"cannot tell how to write {path}; end its name in {', '.join(WRITERS)}")
+    return WRITERS[suffix]

@@ -1,0 +1,49 @@
+"""The fitted form of a cascade: each ranker narrows the list of the one before."""
+
+import math
+from dataclasses import dataclass
+
+from cofitor import checks
+from cofitor.arrays import Indices
+from cofitor.cpu import Cpu
+from cofitor.ranking.ranker import Eligible, Lists, Ranker
+
+MAX_KEEP = 1e6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chain(Ranker):
+    stages: tuple[Ranker, ...]
+    # The list's length after each stage but the last, as a multiple of k.
+    keep: tuple[float, ...]
+
+    @property
+    def seconds_per_user(self) -> float:
+        return self.stages[0].seconds_per_user
+
+    @property
+    def stage_count(self) -> int:
+        return len(self.stages)
+
+    def validate(self, users: int, items: int) -> None:
+        for stage, multiple in zip(self.stages, (*self.keep, 1), strict=True):
+            stage.validate(users, items)
+            checks.number("keep", multiple, 1, MAX_KEEP)
+
+    def _lengths(self, k: int) -> list[int]:
+        return [math.ceil(k * multiple - 1e-9) for multiple in (*self.keep, 1)]
+
+    def trace(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> list[Lists]:
+        first, *later = self._lengths(k)
+        lists = [self.stages[0].top(users, eligible, first, cpu)]
+        for stage, length in zip(self.stages[1:], later, strict=True):
+            lists.append(stage.rerank(users, lists[-1], length, cpu, ordered=True))
+        return lists
+
+    def top(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
+        return self.trace(users, eligible, k, cpu)[-1]
+
+    def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu, ordered: bool) -> Lists:
+        for stage, length in zip(self.stages, self._lengths(k), strict=True):
+            candidates, ordered = stage.rerank(users, candidates, length, cpu, ordered), True
+        return candidates

@@ -1,0 +1,60 @@
+"""The interface that every fitted model has."""
+
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from cofitor.arrays import Floats, Indices, Longs
+from cofitor.cpu import Cpu
+
+NO_ITEM = -1
+
+
+class Lists(NamedTuple):
+    """A row for each user, best first. `NO_ITEM` fills the end of a short list."""
+
+    items: Indices
+    scores: Floats
+
+
+class Eligible(NamedTuple):
+    """Which items may be listed."""
+
+    hidden: tuple[Longs, Indices]  # each user's own, as compressed rows
+    allowed: Indices | None
+    denied: Indices | None
+    most: int  # no list can be longer
+
+
+class Ranker(ABC):
+    """Subclasses are frozen dataclasses, and their fields are what a model file holds."""
+
+    @abstractmethod
+    def top(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
+        """Each user's best `k` eligible items."""
+
+    @abstractmethod
+    def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu, ordered: bool) -> Lists:
+        """The best `k` of each user's candidates. If they are `ordered`, a ranker may keep that order."""
+
+    @property
+    @abstractmethod
+    def seconds_per_user(self) -> float:
+        """Roughly what `top` costs on one thread, for sizing batches."""
+
+    @abstractmethod
+    def validate(self, users: int, items: int) -> None:
+        """Raise `ValueError` unless the fields, which came from a file, suit these counts."""
+
+    @property
+    def stage_count(self) -> int:
+        """How many lists `trace` gives."""
+        return 1
+
+    def trace(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> list[Lists]:
+        """The lists after each stage; the last is that of `top`."""
+        return [self.top(users, eligible, k, cpu)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Leaves out cached native objects, which are rebuilt on first use.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]

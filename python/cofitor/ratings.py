@@ -1,0 +1,139 @@
+"""Ratings, held by user and then item, so that the order of the input rows leaves no trace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from cofitor import arrays, checks
+from cofitor.arrays import Flags, Floats, Indices, Longs
+from cofitor.errors import InputError
+from cofitor.ids import Ids, Vocabulary, to_arrow
+from cofitor.scale import Scale
+
+if TYPE_CHECKING:
+    from cofitor.summary import Summary
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How the ratings were read."""
+
+    details: dict[str, str] = field(default_factory=dict)
+    duplicates: int = 0
+    why_no_timestamps: str = "the ratings have no timestamps; name their column with timestamp="
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ratings:
+    """(user, item, rating) data with at most one row for each pair. Make it with `read_ratings`.
+
+    The user with index `u` owns rows `offsets[u]` to `offsets[u + 1]`. A row whose value is NaN was
+    examined but not rated.
+    """
+
+    users: Vocabulary
+    items: Vocabulary
+    offsets: Longs
+    item_indices: Indices
+    values: Floats
+    scale: Scale
+    timestamps: Longs | None = None  # microseconds since 1970
+    logged_purchases: Flags | None = None
+    origin: Origin = field(default_factory=Origin)
+
+    @staticmethod
+    @checks.public
+    def from_arrays(users: Ids, items: Ids, values: Any, timestamps: Any = None, **options: Any) -> Ratings:
+        """Ratings from columns of equal length. The options are those of `read_ratings`."""
+        from cofitor.reading import read_ratings
+
+        given = {"user": users, "item": items, "rating": values, "timestamp": timestamps}
+        columns = {name: to_arrow(column, f"{name}s") for name, column in given.items() if column is not None}
+        if len({len(column) for column in columns.values()}) > 1:
+            lengths = ", ".join(f"{len(column):,} {name}s" for name, column in columns.items())
+            raise InputError(f"the columns differ in length: {lengths}")
+        return read_ratings(pa.table(columns), **options)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self):,} ratings, {len(self.users):,} users, {len(self.items):,} items"
+        return f"<Ratings: {counts}, scale {self.scale}>"
+
+    def user_indices(self) -> Indices:
+        """The index of each row's user."""
+        return arrays.row_of_entries(self.offsets)
+
+    def purchased(self) -> Flags:
+        """Which rows are purchases: those logged as such, or else those rated highly enough."""
+        return self.scale.is_purchase(self.values) if self.logged_purchases is None else self.logged_purchases
+
+    def to_arrow(self) -> pa.Table:
+        """The columns user_id, item_id, rating and, where known, timestamp and purchased."""
+        columns = {
+            "user_id": self.users.ids.take(self.user_indices()),
+            "item_id": self.items.ids.take(self.item_indices),
+            "rating": pa.array(self.values, from_pandas=True),
+        }
+        if self.timestamps is not None:
+            columns["timestamp"] = pa.array(self.timestamps, pa.timestamp("us"))
+        if self.logged_purchases is not None:
+            columns["purchased"] = pa.array(self.logged_purchases)
+        return pa.table(columns)
+
+    def summary(self) -> Summary:
+        """What was read and how it is understood: a mapping that prints as a short report."""
+        from cofitor.summary import summarize
+
+        return summarize(self)
+
+    @checks.public
+    def split(
+        self,
+        *fractions: float,
+        by: Literal["random", "time", "user_time"] = "random",
+        random_state: int | None = 0,
+    ) -> tuple[Ratings, ...]:
+        """Split the rows into parts with these shares, which add up to 1.
+
+        `by="time"` cuts at moments that hold for everyone, and `by="user_time"` cuts each user's own
+        history; the first part is the earliest. Every part keeps this scale.
+        """
+        from cofitor.splitting import assign_parts
+
+        parts = assign_parts(self, fractions, by, random_state)
+        return tuple(self.filter(parts == part) for part in range(len(fractions)))
+
+    @checks.public
+    def with_logs(self, examinations: Any = None, purchases: Any = None) -> Ratings:
+        """These ratings joined with (user, item) logs, given as anything that `read_ratings` takes.
+
+        Logged pairs with no rating count as examined. `purchases` replaces the rating threshold.
+        """
+        from cofitor.merging import with_logs
+
+        return with_logs(self, examinations, purchases)
+
+    def filter(self, keep: Flags) -> Ratings:
+        """The rows that `keep` marks, in the order of `to_arrow`, with only their users and items."""
+        keep = np.asarray(keep)
+        if keep.dtype != bool or keep.shape != (len(self),):
+            raise InputError(f"filter() takes {len(self):,} booleans, one for each row")
+        lengths = arrays.row_sums(self.offsets, keep)
+        items = arrays.take(self.item_indices, keep)
+        used = arrays.tally(items, len(self.items)) > 0
+        return replace(
+            self,
+            users=self.users.subset(np.flatnonzero(lengths).astype(np.int32)),
+            items=self.items.subset(np.flatnonzero(used).astype(np.int32)),
+            offsets=arrays.offsets_of(lengths[lengths > 0]),
+            item_indices=items if used.all() else arrays.take(np.cumsum(used, dtype=np.int32) - 1, items),
+            values=arrays.take(self.values, keep),
+            timestamps=None if self.timestamps is None else arrays.take(self.timestamps, keep),
+            logged_purchases=None if self.logged_purchases is None else self.logged_purchases[keep],
+        )

@@ -1,0 +1,131 @@
+"""Works out a delimited file's separator, header and columns from its first lines."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from cofitor.reading.columns import ColumnError, choose_columns, describe, named_roles
+from cofitor.reading.dialect import NETFLIX_HEADING, BrokenQuote, Dialect
+from cofitor.reading.part import Options
+
+# Where several fit equally well, the one that is least likely inside a value comes first.
+SEPARATORS = {"\t": "tab", "::": "::", ";": "semicolon", ",": "comma", "|": "bar", " ": "spaces"}
+SAMPLE_ROWS = 100
+MOST_TITLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    first_line: int  # of the data, from 1
+    width: int
+    chosen: dict[str, int]
+    names: list[str] | None
+    sample: list[list[str]]
+
+    @property
+    def details(self) -> dict[str, str]:
+        separator = SEPARATORS.get(self.dialect.separator, repr(self.dialect.separator))
+        kind = "Netflix blocks" if self.dialect.netflix_blocks else "delimited text"
+        return {"format": kind, "separator": separator} | describe(self.chosen, self.names)
+
+
+def find_layout(name: str, text: str, options: Options) -> Layout:
+    sample = text.encode()
+    if options.separator in (None, ",") and NETFLIX_HEADING.match(sample.lstrip()):
+        dialect = Dialect(",", netflix_blocks=True)
+        rows = [cells for _, cells in _rows(dialect, sample)]
+        names = ["item", "user", "rating", "date"][: len(rows[0]) if rows else None]
+        return Layout(dialect, 1, len(names), choose_columns(name, names, options.wanted), names, rows)
+
+    dialects = [
+        Dialect(separator) for separator in ([options.separator] if options.separator else SEPARATORS)
+    ]
+    needed = len(options.wanted) - 1
+    dialect, records = max(
+        ((one, _rows(one, sample)) for one in dialects), key=lambda pair: _fit(pair[1], needed, options)
+    )
+    if not any(len(cells) >= needed for _, cells in records):
+        raise ColumnError(
+            f"{name}: found fewer than the {needed} columns needed ({', '.join(list(options.wanted)[:-1])}) in "
+            f"{text.strip().splitlines()[0][:80]!r}; if it has them, give separator="
+        )
+
+    start = _named_header(records, options)
+    header = start is not None
+    if start is None:
+        start = next((at for at, (_, cells) in enumerate(records) if not _is_title(cells)), 0)
+        header = _is_unnamed_header(records[start][1], [cells for _, cells in records[start + 1 :]], options)
+    first = [cell.strip() for cell in records[start][1]]
+    data = records[start + header :]
+    widths = Counter(len(cells) for _, cells in data)
+    width = widths.most_common(1)[0][0] if data else len(first)
+    if header:
+        # Either the header or the rows may end in a separator that the other lacks.
+        spare = [cell for _, cells in data for cell in cells[len(first) :]] + first[width:]
+        width = len(first) if any(cell.strip() for cell in spare) else width
+    first = (first + [""] * width)[:width]
+    chosen = choose_columns(name, first, options.wanted, header)
+    first_line = (
+        records[start][0]
+        + header
+        + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in records[start][1] if header)
+    )
+    return Layout(dialect, first_line, width, chosen, first if header else None, [cells for _, cells in data])
+
+
+def _rows(dialect: Dialect, sample: bytes) -> list[tuple[int, list[str]]]:
+    rows = []
+    with suppress(BrokenQuote):
+        for line, cells in islice(dialect.records(dialect.rewrite([sample])), 10 * SAMPLE_ROWS):
+            if any(cell.strip() for cell in cells):
+                rows.append((line, cells))
+            if len(rows) == SAMPLE_ROWS:
+                break
+    return rows
+
+
+def _fit(records: list[tuple[int, list[str]]], needed: int, options: Options) -> tuple[bool, float]:
+    """A separator fits if it shows a header, and the better the more rows it makes equally wide."""
+    widths = Counter(len(cells) for _, cells in records if len(cells) >= needed)
+    start = _named_header(records, options)
+    if start is not None and (width := len(records[start][1])) >= needed:
+        below = [abs(len(cells) - width) <= 1 for _, cells in records[start + 1 :]]
+        if 2 * sum(below) >= len(below):
+            return True, named_roles(records[start][1], options.wanted)
+    return False, max(widths.values(), default=0) / max(len(records), 1)
+
+
+def _named_header(records: list[tuple[int, list[str]]], options: Options) -> int | None:
+    """The place of the row that names two roles or more, if only titles stand above it."""
+    for at, (_, cells) in enumerate(records[:MOST_TITLE_ROWS]):
+        if named_roles(cells, options.wanted) >= 2:
+            return at
+        if len(cells) > 2 and is_number(cells[2]):
+            break
+    return None
+
+
+def _is_title(cells: list[str]) -> bool:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    return (
+        filled[0].startswith(("#", "%"))
+        and not any(map(is_number, filled[1:]))
+        or (len(filled) == 1 and " " in filled[0] and filled[0][0].isalpha())
+    )
+
+
+def _is_unnamed_header(cells: list[str], below: list[list[str]], options: Options) -> bool:
+    """A header of unusual names has no number, though the rows under it have."""
+    if any(isinstance(column, str) for column in options.wanted.values()):
+        return not any(map(is_number, cells))
+    if any(map(is_number, cells)):
+        return False
+    digits_below = bool(below) and all(re.search(r"\d", "".join(row)) for row in below)
+    return "rating" in options.wanted or (digits_below and not re.search(r"\d", "".join(cells)))
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?\s*", cell, re.IGNORECASE) is not None

@@ -1,0 +1,166 @@
+"""Answers requests by id with a ranker that works by index."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cofitor import arrays, checks
+from cofitor.arrays import Floats, Indices
+from cofitor.cpu import Cpu
+from cofitor.errors import InputError, LimitError
+from cofitor.ids import Id, Ids
+from cofitor.progress import progress_bar
+from cofitor.ranking.factors import Factors, popularity
+from cofitor.ranking.ranker import NO_ITEM, Eligible, Lists, Ranker
+from cofitor.ratings import Ratings
+
+MAX_K = 10_000_000
+MAX_TABLE_ROWS = 2**31 - 1
+SECONDS_PER_BATCH = 0.1
+PLACES_PER_BATCH = 1 << 19
+ONLY_USER = np.zeros(1, np.int32)
+
+
+def checked_k(k: object) -> int:
+    return checks.whole_number("k", k, 1, MAX_K)
+
+
+class Fallback(list[tuple[Id, float]]):
+    """The list of popular items that an unknown user gets."""
+
+    def __repr__(self) -> str:
+        return f"Fallback({super().__repr__()})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """Everything that a fit learned. It never changes, so any number of threads may share it."""
+
+    history: Ratings
+    ranker: Ranker
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fitted, (self.history, self.ranker)
+
+    def eligible(self, items: Ids | None = None, exclude_items: Ids | None = None) -> Eligible:
+        history = self.history
+        allowed = None if items is None else self._known(items)
+        denied = None if exclude_items is None else self._known(exclude_items)
+        most = len(history.items) if allowed is None else min(len(allowed), len(history.items))
+        return Eligible((history.offsets, history.item_indices), allowed, denied, most)
+
+    def _known(self, items: Ids) -> Indices:
+        indices = self.history.items.find_all(items)
+        return indices[indices >= 0]
+
+    def blocks(self, count: int, k: int, cpu: Cpu, progress: bool | None) -> Iterator[tuple[slice, Cpu]]:
+        """Cut `count` users into batches that take a moment and little memory each."""
+        width = min(k, len(self.history.items))
+        seconds = self.ranker.seconds_per_user + width * 4e-7
+        size = max(cpu.threads * max(8, int(SECONDS_PER_BATCH / seconds)), 1)
+        with progress_bar(progress, "Ranking", count, "users") as advance:
+            for block in arrays.blocks(count, min(size, max(cpu.threads, PLACES_PER_BATCH // width))):
+                yield block, cpu.for_work((block.stop - block.start) * seconds)
+                advance(block.stop - block.start)
+
+    def table(
+        self,
+        users: Ids | None,
+        k: int,
+        items: Ids | None,
+        exclude_items: Ids | None,
+        unknown: str,
+        cpu: Cpu,
+        progress: bool | None,
+    ) -> pa.Table:
+        return pa.Table.from_batches(
+            self.batches(users, k, items, exclude_items, unknown, cpu, progress, MAX_TABLE_ROWS)
+        )
+
+    def batches(
+        self,
+        users: Ids | None,
+        k: int,
+        items: Ids | None,
+        exclude_items: Ids | None,
+        unknown: str,
+        cpu: Cpu,
+        progress: bool | None,
+        most_rows: float = np.inf,
+    ) -> Iterator[pa.RecordBatch]:
+        """At least one batch. The request is checked at once, and the ranking done as they are taken."""
+        k = checked_k(k)
+        checks.choice("unknown", unknown, ("error", "popular"))
+        vocabulary, eligible = self.history.users, self.eligible(items, exclude_items)
+        ids = vocabulary.ids if users is None else vocabulary.as_ids(users)
+        indices = vocabulary.find_all(ids) if unknown == "popular" else vocabulary.indices(ids)
+        ids = ids if len(ids) else vocabulary.ids[:0]
+        if (rows := len(ids) * min(k, eligible.most)) > most_rows:
+            raise LimitError(
+                f"{rows:,} rows are more than a table's limit of {most_rows:,}; use recommend_batches"
+            )
+
+        def batch(block: slice, cpu: Cpu) -> pa.RecordBatch:
+            lists = self._lists(indices[block], eligible, k, cpu)
+            user, place = np.nonzero(listed := lists.items != NO_ITEM)
+            columns = {
+                "user_id": ids[block].take(user),
+                "item_id": self.history.items.ids.take(lists.items[listed]),
+                "rank": place.astype(np.int32) + 1,
+                "score": lists.scores[listed],
+            }
+            return pa.record_batch(
+                columns | ({"fallback": indices[block][user] < 0} if unknown == "popular" else {})
+            )
+
+        blocks = self.blocks(len(ids), k, cpu, progress) if len(ids) else [(slice(0), cpu)]
+        return (batch(*block) for block in blocks)
+
+    def _lists(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
+        strangers = users < 0
+        lists = self.ranker.top(np.maximum(users, 0), eligible, k, cpu)
+        if strangers.any():
+            lists.items[strangers], lists.scores[strangers] = self._fallback(eligible, k)
+        return lists
+
+    @cached_property
+    def _popular(self) -> Factors:
+        return popularity(self.history, "purchased", users=1)
+
+    def _fallback(self, eligible: Eligible, k: int) -> Lists:
+        nothing_hidden = (np.zeros(2, np.int64), np.zeros(0, np.int32))
+        return self._popular.top(ONLY_USER, eligible._replace(hidden=nothing_hidden), k, Cpu.choose(1))
+
+    def one_list(
+        self, user: Id, k: int, items: Ids | None, exclude_items: Ids | None, unknown: str
+    ) -> list[tuple[Id, float]]:
+        k = checked_k(k)
+        if unknown != "error":
+            checks.choice("unknown", unknown, ("error", "popular"))
+        index, eligible = self.history.users.find(user), self.eligible(items, exclude_items)
+        if index >= 0:
+            return self.pairs(self.ranker.top(np.array((index,), np.int32), eligible, k, Cpu.choose(1)))
+        if unknown == "error":
+            raise self.history.users.unknown(user)
+        return Fallback(self.pairs(self._fallback(eligible, k)))
+
+    def pairs(self, lists: Lists) -> list[tuple[Id, float]]:
+        """The first list as (id, score) pairs."""
+        ids, items, scores = self.history.items.as_list, lists.items.tolist()[0], lists.scores.tolist()[0]
+        return [(ids[item], score) for item, score in zip(items, scores, strict=True) if item != NO_ITEM]
+
+    def scores(self, users: Ids, items: Ids, cpu: Cpu) -> Floats:
+        rows, columns = self.history.users.indices(users), self.history.items.indices(items)
+        if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
+            raise InputError(f"predict() takes pairs, but got {len(rows):,} users and {len(columns):,} items")
+        rows, columns = np.broadcast_arrays(rows, columns)
+        scores = np.zeros((len(rows), 1), np.float32)
+        for block in arrays.blocks(len(rows), PLACES_PER_BATCH):
+            pairs = Lists(columns[block, None].copy(), scores[block])
+            threads = cpu.for_work(len(pairs.items) * 1e-7)
+            scores[block] = self.ranker.rerank(rows[block].copy(), pairs, 1, threads, ordered=False).scores
+        return scores[:, 0]

@@ -1,0 +1,65 @@
+"""A description of a set of ratings, for checking that it was read as meant."""
+
+from typing import Any
+
+import numpy as np
+
+from cofitor import arrays
+from cofitor.ratings import Ratings
+from cofitor.scale import histogram
+
+MOST_BARS = 12
+BAR_WIDTH = 30
+
+
+class Summary(dict[str, Any]):
+    """Facts about a set of ratings. It prints as a short report."""
+
+    def __repr__(self) -> str:
+        threshold = self["purchase_threshold"]
+        meaning = "from the purchase log" if threshold is None else f"ratings of {threshold:g} or more"
+        facts = self["source"] | {
+            "ratings": f"{self['ratings']:,}",
+            "views with no rating": f"{self['unrated']:,}",
+            "users": f"{self['users']:,}",
+            "items": f"{self['items']:,}",
+            "duplicates merged": f"{self['duplicates']:,}",
+            "times": self["times"],
+            "scale": "{:g} to {:g}".format(*self["scale"]),
+            "purchases": f"{self['purchases']:,} ({meaning})",
+            "users with no purchase": f"{self['users_without_purchase']:,}",
+        }
+        lines = [f"{name:<24}{value}" for name, value in facts.items()]
+        tallest = max(self["histogram"].values(), default=1)
+        for label, count in self["histogram"].items():
+            lines.append(f"{label:>22}  {'#' * round(BAR_WIDTH * count / tallest):<{BAR_WIDTH}} {count:,}")
+        return "\n".join(lines)
+
+
+def summarize(ratings: Ratings) -> Summary:
+    levels, counts = histogram(ratings.values)
+    if len(levels) <= MOST_BARS:
+        labels = [f"{level:g}" for level in levels]
+    else:
+        bounds = (ratings.scale.low, ratings.scale.high)
+        counts, edges = np.histogram(levels.astype(np.float64).clip(*bounds), 10, bounds, weights=counts)
+        labels = [f"{edges[bar]:g} to {edges[bar + 1]:g}" for bar in range(len(counts))]
+    times = f"none: {ratings.origin.why_no_timestamps}"
+    if ratings.timestamps is not None:
+        ends = np.array([ratings.timestamps.min(), ratings.timestamps.max()], "datetime64[us]")
+        times = " to ".join(np.datetime_as_string(ends, "D"))
+    purchases = arrays.row_sums(ratings.offsets, ratings.purchased())
+    return Summary(
+        source=dict(ratings.origin.details),
+        ratings=int(counts.sum()),
+        unrated=len(ratings) - int(counts.sum()),
+        users=len(ratings.users),
+        items=len(ratings.items),
+        duplicates=ratings.origin.duplicates,
+        times=times,
+        scale=(ratings.scale.low, ratings.scale.high),
+        purchase_threshold=ratings.scale.purchase_threshold if ratings.logged_purchases is None else None,
+        purchases=int(purchases.sum()),
+        users_without_purchase=int((purchases == 0).sum()),
+        histogram={label: int(count) for label, count in zip(labels, counts, strict=True)},
+    )

@@ -1,0 +1,47 @@
+"""Writes a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from cofitor.errors import FileError, MissingFileError, file_errors
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, not after the long work whose result goes there."""
+    with file_errors("write", path):
+        folder = path.resolve().parent
+        if path.is_dir():
+            raise FileError(f"cannot write {path}: it is a folder")
+        if not folder.is_dir() and not path.exists():
+            raise MissingFileError(f"cannot write {path}: there is no folder {folder}")
+        if not os.access(path if path.exists() else folder, os.W_OK):
+            raise FileError(f"cannot write {path}: permission denied")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a new file that takes the place of `path` once it is complete and on disk."""
+    check_writable(path)
+    with file_errors("write", path):
+        if path.exists() and not path.is_file():
+            # A pipe or a device must be written to, not replaced.
+            with path.open("wb") as stream:
+                yield stream
+            return
+        target = path.resolve()
+        draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+        try:
+            with draft.open("xb") as stream:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.replace(draft, target)
+        finally:
+            draft.unlink(missing_ok=True)
