@@ -4,10 +4,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
-from cofitor import arrays, container
-from cofitor.arrays import Floats
+from cofitor import container
 from cofitor.errors import ModelFileError
 from cofitor.ratings import Ratings
 from cofitor.writing import check_writable
@@ -32,22 +31,19 @@ class Checkpoint:
                     raise ModelFileError(
                         f"the checkpoint {path} is from a run with other {name}; delete it or name another file"
                     )
-                self.stages = [
-                    {key: stage[key] for key in ("users", "items", "slices")} for stage in content["stages"]
-                ]
+                self.stages = list(content["stages"])
 
-    def begin_stage(self, users: Floats, items: Floats) -> int:
-        """Fill the next stage's tables if it had begun before, and return how many slices are done."""
-        stage: dict[str, Any] = {"users": users, "items": items, "slices": 0}
+    def begin_stage(self, **state: NDArray[Any]) -> int:
+        """Fill the next stage's arrays if it had begun before, and return how many slices are done."""
+        slices = 0
         if self.begun < len(self.stages):
             saved = self.stages[self.begun]
-            for name in ("users", "items"):
-                arrays.expect(saved[name], np.float32, *stage[name].shape)
-                stage[name][:] = saved[name]
-            stage["slices"] = saved["slices"]
-        self.stages[self.begun : self.begun + 1] = [stage]
+            for name, array in state.items():
+                array[:] = saved[name]
+            slices = saved["slices"]
+        self.stages[self.begun : self.begun + 1] = [{**state, "slices": slices}]
         self.begun += 1
-        return int(stage["slices"])
+        return slices
 
     def note(self, slices: int, finished: bool) -> None:
         """Record the current stage's position, and save if it is time."""

@@ -16,6 +16,7 @@ from cofitor.models.model import Model
 from cofitor.models.popular import Popular
 from cofitor.models.sgd import BPR, PMF, WeightedBPR
 from cofitor.ranking.chain import Chain
+from cofitor.ranking.curve import Curve
 from cofitor.ranking.factors import Factors
 from cofitor.ranking.ranker import Ranker
 from cofitor.ratings import Ratings
@@ -23,7 +24,8 @@ from cofitor.recommending import Fitted
 from cofitor.scale import Scale
 
 CLASSES = {
-    kind.__name__: kind for kind in (WeightedBPR, PMF, BPR, Popular, Cascade, CoFiToR, ToR, Factors, Chain)
+    kind.__name__: kind
+    for kind in (WeightedBPR, PMF, BPR, Popular, Cascade, CoFiToR, ToR, Factors, Chain, Curve)
 }
 
 
@@ -62,14 +64,14 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Model:
         if not isinstance(model, Model) or not isinstance(ranker, Ranker):
             raise ValueError("it holds no model")
         ranker.validate(len(users), len(items))
-        if ranker.stage_count != len(model.stage_names):
+        if len(ranker.parts) != len(model.stage_names):
             raise ValueError("its settings and its stages do not match")
         model._set(_fitted=Fitted(history, ranker))
         return model
 
 
 def _encode(value: Any) -> Any:
-    if isinstance(value, Model | Ranker):
+    if isinstance(value, Model | Ranker | Curve):
         if CLASSES.get(type(value).__name__) is not type(value):
             raise InputError(
                 f"a model file holds no code, so it cannot hold your {type(value).__name__}; use pickle"

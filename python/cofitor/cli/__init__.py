@@ -47,7 +47,14 @@ def cofitor() -> None:
     """Top-N recommendations from (user, item, rating) data. Start with `cofitor demo`."""
 
 
-for _command in (training.inspect, training.train, serving.recommend, experiments.demo, experiments.evaluate):
+for _command in (
+    training.inspect,
+    training.train,
+    serving.recommend,
+    experiments.demo,
+    experiments.evaluate,
+    experiments.bench,
+):
     cofitor.add_command(_command)
 
 

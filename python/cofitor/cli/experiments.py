@@ -1,6 +1,7 @@
 """Commands that train and judge in one go."""
 
 import json
+import os
 import time
 from typing import Any, Literal
 
@@ -66,3 +67,49 @@ def evaluate(
         "left_out": report.left_out,
     }
     click.echo(json.dumps(facts, indent=2) if as_json else report)
+
+
+@click.command()
+@click.option(
+    "--shape",
+    default="ml-10m",
+    callback=options.shape,
+    help=f"{', '.join(options.SHAPES)}, or USERS,ITEMS,RATINGS.",
+)
+@click.option("--factors", default=100, help="Factors in every stage.")
+@click.option(
+    "--threads", type=int, multiple=True, help="A thread count; repeatable.  [default: 1, 2, 4, ... all]"
+)
+@click.option("--backend", help="An instruction set, such as avx2.  [default: the fastest]")
+@click.option("--repeats", default=3, help="Measurements behind each median.")
+@click.option("--seconds", default=1.0, help="The length of each training measurement.")
+@options.as_json
+def bench(
+    shape: tuple[int, int, int],
+    factors: int,
+    threads: tuple[int, ...],
+    backend: str | None,
+    repeats: int,
+    seconds: float,
+    as_json: bool,
+) -> None:
+    """Measure this machine's speed on generated ratings."""
+    from cofitor import checks, cpu, throughput
+
+    if backend is not None:
+        checks.choice("on this CPU, --backend", backend, cpu.BACKENDS)
+        os.environ["COFITOR_BACKEND"] = backend
+    found = throughput.measure(cf.datasets.synthetic(*shape), factors, threads, repeats, seconds)
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+        return
+    click.echo(f"{found['cpu']}, back end {found['backend']}, cofitor {found['version']}")
+    click.echo("{:,} users, {:,} items, {:,} ratings, {} factors\n".format(*shape, factors))
+    heads = [f"{name} steps/s" for name in found["results"][0]["steps_per_second"]] + ["users ranked/s"]
+    click.echo("threads" + "".join(f"{head:>22}" for head in heads))
+    for row in found["results"]:
+        rates = [f"{rate / 1e6:.1f}M" for rate in row["steps_per_second"].values()] + [
+            f"{row['users_per_second']:,.0f}"
+        ]
+        cells = (f"{rate} ({gain:.2f}x)" for rate, gain in zip(rates, row["scaling"].values(), strict=True))
+        click.echo(f"{row['threads']:>7}" + "".join(f"{cell:>22}" for cell in cells))

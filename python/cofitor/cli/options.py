@@ -24,6 +24,13 @@ MODELS: dict[str, Callable[[], cf.Model]] = {
     "bpr": lambda: cf.BPR(),
     "popular": lambda: cf.Popular(),
 }
+# Users, items and ratings in a 60% training share of each public set.
+SHAPES = {
+    "ml-100k": (943, 1_682, 60_000),
+    "ml-1m": (6_040, 3_706, 600_125),
+    "ml-10m": (71_567, 10_681, 6_000_034),
+    "netflix": (480_189, 17_770, 59_000_000),
+}
 STAGE_SETTINGS = ("factors", "epochs", "learning_rate", "regularization")
 READ_SETTINGS = ("user", "item", "rating", "timestamp", "separator", "encoding", "date_format", "scale")
 READ_SETTINGS += ("purchase_threshold", "unrated", "duplicates")  # type: ignore[assignment]
@@ -44,6 +51,13 @@ def _column(_: click.Context, __: click.Parameter, text: str | None) -> str | in
 
 def _separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     return "\t" if text in ("\\t", "tab") else text
+
+
+def shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...]:
+    counts = text.split(",")
+    if text not in SHAPES and (len(counts) != 3 or not all(count.isdecimal() for count in counts)):
+        raise click.BadParameter(f"give one of {', '.join(SHAPES)}, or three counts such as 5000,2000,100000")
+    return SHAPES.get(text) or tuple(map(int, counts))
 
 
 threads = click.option("--threads", type=int, help="Threads to use.  [default: all that the process may use]")

@@ -35,9 +35,8 @@ class Staged(Model):
         fitted, names = self.fitted, self.stage_names
         checks.choice("the stage", which, [*names, *range(len(names))])
         at = names.index(which) if isinstance(which, str) else which
-        assert isinstance(fitted.ranker, Chain)
         stage = replace(self._plan[0][at])
-        stage._set(_fitted=Fitted(fitted.history, fitted.ranker.stages[at]))
+        stage._set(_fitted=Fitted(fitted.history, fitted.ranker.parts[at]))
         return stage
 
     def _check(self, ratings: Ratings) -> None:

@@ -18,6 +18,7 @@ from cofitor.errors import InputError, NotFittedError
 from cofitor.ids import Id, Ids
 from cofitor.merging import with_logs
 from cofitor.models.run import Run
+from cofitor.ranking.curve import Curve
 from cofitor.ranking.ranker import Ranker
 from cofitor.ratings import Origin, Ratings
 from cofitor.reading import as_ratings
@@ -61,6 +62,14 @@ class Model(ABC):
         if self._fitted is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit(ratings) first")
         return self._fitted
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """How each SGD stage's training went, by the stage's name."""
+        curves = (getattr(part, "curve", None) for part in self.fitted.ranker.parts)
+        return {
+            name: curve for name, curve in zip(self.stage_names, curves, strict=True) if curve is not None
+        }
 
     def __repr__(self) -> str:
         call = f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"

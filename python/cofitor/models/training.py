@@ -12,6 +12,7 @@ from cofitor.arrays import Doubles, Floats, Indices, Longs
 from cofitor.errors import DivergenceError
 from cofitor.models.run import Run
 from cofitor.progress import progress_bar
+from cofitor.ranking.curve import Curve
 from cofitor.ranking.factors import ITEM_BIAS, USER_BIAS, Factors, new_table
 
 INITIAL_SPREAD = 0.005
@@ -61,13 +62,16 @@ class Training:
             cpu=run.cpu,
         )
         self.slices_done = 0
-        self.steps_done = 0
+        # For each epoch, the steps really applied and their summed loss.
+        self.steps, self.losses = np.zeros(recipe.epochs, np.int64), np.zeros(recipe.epochs)
 
     def finish(self) -> Factors:
         """Train to the last epoch."""
         per_epoch, checkpoint = self.trainer.slices_per_epoch, self.run.checkpoint
         if checkpoint is not None:
-            self.slices_done = checkpoint.begin_stage(self.users, self.items)
+            self.slices_done = checkpoint.begin_stage(
+                users=self.users, items=self.items, steps=self.steps, losses=self.losses
+            )
         total, batch = self.recipe.epochs * per_epoch, 1
 
         def steps() -> int:
@@ -86,8 +90,15 @@ class Training:
             if not all(np.abs(table[rows]).max() < LARGEST_VALUE for rows in _row_blocks(table)):
                 raise self._diverged(self.recipe.epochs - 1)
         trained = None if self.trained.all() else self.trained
-        problem = self.problem
-        return Factors(self.users, self.items, self.recipe.factors, problem.slope, problem.intercept, trained)
+        problem, curve = (
+            self.problem,
+            Curve(
+                self.steps.copy(), self.losses / np.maximum(self.steps, 1), np.full(len(self.steps), np.nan)
+            ),
+        )
+        return Factors(
+            self.users, self.items, self.recipe.factors, problem.slope, problem.intercept, trained, curve
+        )
 
     def _run_slices(self, count: int) -> None:
         places = [divmod(self.slices_done + n, self.trainer.slices_per_epoch) for n in range(count)]
@@ -97,7 +108,8 @@ class Training:
         ):
             if not math.isfinite(loss):
                 raise self._diverged(epoch)
-            self.steps_done += steps
+            self.steps[epoch] += steps
+            self.losses[epoch] += loss
         self.slices_done += count
 
     def _diverged(self, epoch: int) -> DivergenceError:

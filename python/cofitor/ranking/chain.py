@@ -22,8 +22,8 @@ class Chain(Ranker):
         return self.stages[0].seconds_per_user
 
     @property
-    def stage_count(self) -> int:
-        return len(self.stages)
+    def parts(self) -> tuple[Ranker, ...]:
+        return self.stages
 
     def validate(self, users: int, items: int) -> None:
         for stage, multiple in zip(self.stages, (*self.keep, 1), strict=True):

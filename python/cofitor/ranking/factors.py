@@ -8,6 +8,7 @@ import numpy as np
 from cofitor import _native, arrays, checks
 from cofitor.arrays import Flags, Floats, Indices
 from cofitor.cpu import Cpu
+from cofitor.ranking.curve import Curve
 from cofitor.ranking.ranker import Eligible, Lists, Ranker
 from cofitor.ratings import Ratings
 
@@ -38,6 +39,7 @@ class Factors(Ranker):
     intercept: float = 0.0
     # The users that had something to train on, if not all had.
     trained: Flags | None = None
+    curve: Curve | None = None
 
     @cached_property
     def _scorer(self) -> _native.Scorer:

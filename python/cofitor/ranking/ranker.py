@@ -47,9 +47,9 @@ class Ranker(ABC):
         """Raise `ValueError` unless the fields, which came from a file, suit these counts."""
 
     @property
-    def stage_count(self) -> int:
-        """How many lists `trace` gives."""
-        return 1
+    def parts(self) -> tuple["Ranker", ...]:
+        """The rankers that this one is made of, or else itself."""
+        return (self,)
 
     def trace(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> list[Lists]:
         """The lists after each stage; the last is that of `top`."""

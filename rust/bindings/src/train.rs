@@ -35,7 +35,7 @@ fn with_tables<T>(
     work(SharedTables::new(users.as_slice_mut()?, items.as_slice_mut()?, shape).map_err(invalid)?)
 }
 
-#[pyclass(module = "cofitor._native")]
+#[pyclass(frozen, module = "cofitor._native")]
 pub struct Trainer {
     trainer: train::Trainer,
     records: CsrArrays,
@@ -72,7 +72,7 @@ impl Trainer {
     }
 
     fn run(
-        &mut self,
+        &self,
         py: Python,
         slices: Vec<(usize, usize, f32)>,
         regularization: f32,
@@ -85,12 +85,7 @@ impl Trainer {
         Ok(done.iter().map(|slice| (slice.steps, slice.loss)).collect())
     }
 
-    fn steps<'py>(
-        &mut self,
-        py: Python<'py>,
-        epoch: usize,
-        index: usize,
-    ) -> PyResult<Bound<'py, PyArray2<i32>>> {
+    fn steps<'py>(&self, py: Python<'py>, epoch: usize, index: usize) -> PyResult<Bound<'py, PyArray2<i32>>> {
         let steps = with_records(py, &self.records, |records| {
             compute(py, || self.trainer.steps(records, Slice { epoch, index }))
         })?;

@@ -1,4 +1,4 @@
-//! The two operations that the portable vector types lack.
+//! The operations that the portable vector types lack.
 
 use fearless_simd::{i16x32, prelude::*};
 
@@ -15,6 +15,23 @@ pub(crate) fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch never faults and changes no register or memory.
     unsafe {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Asks for the cache line of `row[column]` in order to write to it. A plain prefetch of a line that
+/// another core has written would fetch a shared copy, and the store would wait for a second trip.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(crate) fn prefetch_to_write(row: *const f32, column: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it never faults and changes no register or memory. CPUs that lack it skip it.
+    unsafe {
+        std::arch::asm!("prefetchw [{} + {} * 4]", in(reg) row, in(reg) column, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it never faults and changes no register or memory.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) row.wrapping_add(column), options(nostack, readonly, preserves_flags));
     }
 }
 

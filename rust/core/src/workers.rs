@@ -23,6 +23,11 @@ impl Workers {
         self.pool.as_ref().map_or(1, ThreadPool::current_num_threads)
     }
 
+    /// Within a job, a number below `threads` that no other running job has.
+    pub(crate) fn current_thread(&self) -> usize {
+        self.pool.as_ref().and_then(ThreadPool::current_thread_index).unwrap_or(0)
+    }
+
     /// Runs `work` on the pool, so that a series of `for_each` calls wakes the caller only once.
     pub(crate) fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         match &self.pool {

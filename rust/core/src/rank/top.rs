@@ -13,6 +13,8 @@ use crate::{Interactions, Result, Workers};
 const USERS_PER_JOB: usize = 64;
 /// Users that share each load of a panel.
 const USERS_AT_ONCE: usize = 4;
+/// How often finished users are dropped from the search.
+const PANELS_PER_CHECK: usize = 4;
 
 /// The items that may be listed.
 #[derive(Clone, Copy)]
@@ -35,7 +37,8 @@ pub fn top_n(
 ) -> Result<Lists> {
     scorer.check_users(users)?;
     let item_count = scorer.items.rows;
-    let same_model = screen.item_at.len() == item_count && screen.factors == scorer.items.shape.factors();
+    let same_model =
+        screen.item_at.len() == item_count && screen.mean_factors.len() == scorer.items.shape.factors();
     require(same_model, "the screen belongs to another model")?;
     require(width <= item_count, "a list cannot be longer than the catalogue")?;
     let known = |items: &[u32]| items.iter().all(|&item| (item as usize) < item_count);
@@ -99,22 +102,31 @@ impl Search<'_> {
                 let (panel, bit) = locate(self.screen, item);
                 hidden[panel * users.len() + nth] |= bit;
             }
-            queries.push(self.screen.query(self.scorer.users, user));
+            queries.push(self.screen.query(self.scorer.users.row(user), nth));
         }
         let mut found: Vec<_> = users.iter().map(|_| Best::new(self.width)).collect();
         let mut survivors = vec![0; users.len()];
         for (panel, (&open, hidden)) in self.open.iter().zip(hidden.chunks(users.len())).enumerate() {
+            if panel % PANELS_PER_CHECK == 0 {
+                queries.retain(|query| self.screen.may_improve(panel, query));
+                survivors.truncate(queries.len());
+                if queries.is_empty() {
+                    break;
+                }
+            }
             if open == 0 || !self.screen_panel(simd, panel, open, &queries, &mut survivors) {
                 continue;
             }
-            for (nth, (&survivors, &hidden)) in survivors.iter().zip(hidden).enumerate() {
-                let mut bits = survivors & !hidden;
-                while bits != 0 {
-                    let item = self.screen.item_at[panel * PANEL + bits.trailing_zeros() as usize];
-                    let score = dot(simd, self.scorer.users.row(users[nth]), self.scorer.items.row(item));
-                    found[nth].offer(Entry::new(score, item));
-                    queries[nth].set_threshold(found[nth].threshold());
-                    bits &= bits - 1;
+            for (query, &survivors) in queries.iter_mut().zip(&survivors) {
+                let mut bits = survivors & !hidden[query.nth];
+                if bits != 0 {
+                    let (user, best) = (self.scorer.users.row(users[query.nth]), &mut found[query.nth]);
+                    while bits != 0 {
+                        let item = self.screen.item_at[panel * PANEL + bits.trailing_zeros() as usize];
+                        best.offer(Entry::new(dot(simd, user, self.scorer.items.row(item)), item));
+                        bits &= bits - 1;
+                    }
+                    query.set_threshold(best.threshold());
                 }
             }
         }

@@ -7,7 +7,7 @@
 //!   or pointer is read from it, so a torn or stale read can change a number and nothing else.
 //! - It is reached only through raw pointers. The `&mut` that `SharedTables` takes stays borrowed
 //!   and unused while it lives, so no reference is aliased.
-//! - Every access is checked against the table's bounds.
+//! - Every row and column is checked against the tables' bounds.
 //!
 //! The deterministic schedule never gives one row to two threads, and so has no race at all.
 #![allow(unsafe_code)]
@@ -16,7 +16,7 @@ use std::marker::PhantomData;
 
 use fearless_simd::prelude::*;
 
-use crate::intrinsics::prefetch;
+use crate::intrinsics::prefetch_to_write;
 use crate::table::LINE;
 use crate::{Result, Shape};
 
@@ -57,60 +57,104 @@ impl<'a> SharedTables<'a> {
         self.items.rows
     }
 
+    /// Lends `work` the only way to reach the rows.
     #[inline(always)]
-    pub(super) fn user<S: Simd>(&self, simd: S, index: u32) -> Row<'a, S> {
-        self.row(simd, self.users, index)
-    }
-
-    #[inline(always)]
-    pub(super) fn item<S: Simd>(&self, simd: S, index: u32) -> Row<'a, S> {
-        self.row(simd, self.items, index)
-    }
-
-    #[inline(always)]
-    fn row<S: Simd>(&self, simd: S, table: RawTable, index: u32) -> Row<'a, S> {
-        assert!((index as usize) < table.rows, "a step names a row that does not exist");
-        let start = table.start.wrapping_add(index as usize * self.shape.stride());
-        Row { simd, start, vectors: self.shape.vectors::<S>(), borrow: PhantomData }
+    pub(super) fn access<S: Simd, R>(
+        self,
+        simd: S,
+        work: impl for<'brand> FnOnce(Access<'brand, S>) -> R,
+    ) -> R {
+        let Self { users, items, shape, .. } = self;
+        work(Access {
+            simd,
+            users,
+            items,
+            stride: shape.stride(),
+            vectors: shape.vectors::<S>(),
+            brand: PhantomData,
+        })
     }
 }
 
-/// One row, seen as `vectors` vectors, which never reach past its stride.
+/// Invariant, so that the rows and columns of two `Access`es cannot be mixed. Each is checked when
+/// it is made, which leaves nothing to check in the inner loops.
+type Brand<'brand> = PhantomData<fn(&'brand ()) -> &'brand ()>;
+
 #[derive(Clone, Copy)]
-pub(super) struct Row<'a, S> {
+pub(super) struct Access<'brand, S> {
     simd: S,
-    start: *mut f32,
+    users: RawTable,
+    items: RawTable,
+    stride: usize,
+    /// At least one, and they end within the stride.
     vectors: usize,
-    borrow: PhantomData<&'a mut [f32]>,
+    brand: Brand<'brand>,
 }
+
+#[derive(Clone, Copy)]
+pub(super) struct Row<'brand>(*mut f32, Brand<'brand>);
+
+/// Where a vector starts in a row.
+#[derive(Clone, Copy)]
+pub(super) struct Column<'brand>(usize, Brand<'brand>);
 
 type Floats<S> = <<S as Simd>::f32s as SimdBase<S>>::Array;
 
-impl<S: Simd> Row<'_, S> {
-    /// The compiler drops the check in loops that run up to `Shape::vectors`.
+impl<'brand, S: Simd> Access<'brand, S> {
     #[inline(always)]
-    fn address(self, vector: usize) -> *mut Floats<S> {
-        assert!(vector < self.vectors);
-        self.start.cast::<Floats<S>>().wrapping_add(vector)
+    pub fn user(&self, index: u32) -> Row<'brand> {
+        self.row(self.users, index)
     }
 
     #[inline(always)]
-    pub fn load(self, vector: usize) -> S::f32s {
-        // SAFETY: `address` is inside the table and aligned for `f32`.
-        S::f32s::load_array(self.simd, unsafe { self.address(vector).read() })
+    pub fn item(&self, index: u32) -> Row<'brand> {
+        self.row(self.items, index)
     }
 
     #[inline(always)]
-    pub fn store(self, vector: usize, value: S::f32s) {
-        // SAFETY: as for `load`, and the table was lent mutably.
-        unsafe { self.address(vector).write(value.to_array()) }
+    fn row(&self, table: RawTable, index: u32) -> Row<'brand> {
+        assert!((index as usize) < table.rows, "a step names a row that does not exist");
+        Row(table.start.wrapping_add(index as usize * self.stride), self.brand)
     }
 
-    /// Asks for the row's cache line that holds `vector`, once per line.
+    /// The column that holds the biases.
     #[inline(always)]
-    pub fn prefetch(self, vector: usize) {
-        if vector.is_multiple_of(LINE / S::f32s::LEN) {
-            prefetch(self.address(vector));
+    pub fn head(&self) -> Column<'brand> {
+        Column(0, self.brand)
+    }
+
+    /// Visits each column after the head, and says whether it is the first in its cache line.
+    #[inline(always)]
+    pub fn for_each_later_column(&self, mut visit: impl FnMut(Column<'brand>, bool)) {
+        let (lanes, end) = (S::f32s::LEN, self.vectors * S::f32s::LEN);
+        let mut at = lanes;
+        while at + LINE <= end {
+            for offset in (0..LINE).step_by(lanes) {
+                visit(Column(at + offset, self.brand), offset + lanes == LINE);
+            }
+            at += LINE;
         }
+        for offset in (0..LINE - lanes).step_by(lanes) {
+            if at + offset < end {
+                visit(Column(at + offset, self.brand), false);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn load(&self, row: Row<'brand>, column: Column<'brand>) -> S::f32s {
+        // SAFETY: the row is in one of the tables, and the vector is in the row.
+        S::f32s::load_array(self.simd, unsafe { row.0.add(column.0).cast::<Floats<S>>().read() })
+    }
+
+    #[inline(always)]
+    pub fn store(&self, row: Row<'brand>, column: Column<'brand>, value: S::f32s) {
+        // SAFETY: as for `load`, and the tables were lent mutably.
+        unsafe { row.0.add(column.0).cast::<Floats<S>>().write(value.to_array()) }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, row: Row<'brand>, column: Column<'brand>) {
+        prefetch_to_write(row.0, column.0);
     }
 }

@@ -8,12 +8,15 @@ use std::marker::PhantomData;
 
 use fearless_simd::{dispatch, f32x4, f32x8, prelude::*, u32x8};
 
-use super::hogwild::{Row, SharedTables};
+use super::hogwild::{Access, Column, Row, SharedTables};
 use super::loss::{Logistic, Loss, Squared};
 use super::step::{GROUP, Sequence, Step};
 use super::{Rates, Rule};
 use crate::Backend;
 use crate::table::{ITEM_BIAS, USER_BIAS};
+
+/// Room for the group in hand and those being fetched.
+const RING: usize = 4;
 
 /// Applies the steps in order and returns the sum of their losses.
 pub fn apply(backend: Backend, rule: Rule, tables: SharedTables, rates: Rates, steps: Sequence) -> f64 {
@@ -24,7 +27,9 @@ pub fn apply(backend: Backend, rule: Rule, tables: SharedTables, rates: Rates, s
 }
 
 fn apply_loss<L: Loss>(backend: Backend, tables: SharedTables, rates: Rates, steps: Sequence) -> f64 {
-    dispatch!(backend.level, simd => Kernel::<_, L>::new(simd, tables, rates).run(steps))
+    dispatch!(backend.level, simd => tables.access(simd, #[inline(always)] |tables| {
+        Kernel::<_, L>::new(simd, tables, rates).run(steps)
+    }))
 }
 
 /// Lane by lane, an update is `keep × row + g × rate × other row`.
@@ -44,15 +49,23 @@ impl<S: Simd> Lanes<S> {
 }
 
 #[derive(Clone, Copy)]
-struct Rows<'a, S> {
-    user: Row<'a, S>,
-    item: Row<'a, S>,
-    negative: Row<'a, S>,
+struct Rows<'a> {
+    user: Row<'a>,
+    item: Row<'a>,
+    negative: Row<'a>,
+}
+
+#[derive(Clone, Copy)]
+struct Group<'a> {
+    rows: [Rows<'a>; GROUP],
+    values: [f32; GROUP],
+    /// A bit for each step that shares a row with an earlier one.
+    stale: u64,
 }
 
 struct Kernel<'a, S: Simd, L> {
     simd: S,
-    tables: SharedTables<'a>,
+    tables: Access<'a, S>,
     factors: Lanes<S>,
     user_head: Lanes<S>,
     item_head: Lanes<S>,
@@ -60,8 +73,11 @@ struct Kernel<'a, S: Simd, L> {
 }
 
 impl<'a, S: Simd, L: Loss> Kernel<'a, S, L> {
+    /// Rows are fetched this many groups before their turn, which is about a memory access's time.
+    const AHEAD: usize = if L::PAIRWISE { 1 } else { 2 };
+
     #[inline(always)]
-    fn new(simd: S, tables: SharedTables<'a>, rates: Rates) -> Self {
+    fn new(simd: S, tables: Access<'a, S>, rates: Rates) -> Self {
         let factors = Lanes::<S> {
             keep: S::f32s::splat(simd, 1.0 - rates.learning * rates.regularization),
             rate: S::f32s::splat(simd, rates.learning),
@@ -74,45 +90,41 @@ impl<'a, S: Simd, L: Loss> Kernel<'a, S, L> {
     fn run(&self, steps: Sequence) -> f64 {
         let mut loss = 0.0;
         if let Some(last) = steps.groups().checked_sub(1) {
-            let mut group = steps.group(0);
+            let blank = Group { rows: [self.rows(steps.group(0)[0]); GROUP], values: [0.0; GROUP], stale: 0 };
+            let mut ring = [blank; RING];
+            for (index, group) in ring[..Self::AHEAD].iter_mut().enumerate() {
+                self.prepare(steps.group(last.min(index)), group);
+            }
             for index in 0..=last {
-                let next = steps.group(last.min(index + 1));
-                loss += f64::from(self.apply_group(&group, &next));
-                group = next;
+                self.prepare(steps.group(last.min(index + Self::AHEAD)), &mut ring[(index + Self::AHEAD) % RING]);
+                loss += f64::from(self.apply_group(&ring[index % RING], &ring[(index + Self::AHEAD) % RING]));
             }
         }
         for step in steps.rest() {
-            let (g, step_loss) = self.evaluate_alone(step);
-            self.update(self.rows(step), g, self.rows(step));
+            let rows = self.rows(step);
+            let (g, step_loss) = self.evaluate_alone(rows, step.value);
+            self.update(rows, g, rows);
             loss += f64::from(step_loss);
         }
         loss
     }
 
     #[inline(always)]
-    fn apply_group(&self, group: &[Step; GROUP], next: &[Step; GROUP]) -> f32 {
-        let margins = self.margins(&group[..4]).combine(self.margins(&group[4..]));
-        let values = f32x8::from_fn(self.simd, |k| group[k].value);
-        let (g, losses) = L::evaluate(self.simd, margins, values);
-        let (mut g, mut losses) = (g.to_array(), losses.to_array());
-        let stale = self.stale(group);
-        for k in 0..GROUP {
-            if stale & (1 << k) != 0 {
-                (g[k], losses[k]) = self.evaluate_alone(&group[k]);
-            }
-            self.update(self.rows(&group[k]), g[k], self.rows(&next[k]));
+    fn prepare(&self, steps: [&Step; GROUP], group: &mut Group<'a>) {
+        let mut fields = [[0; GROUP]; 4];
+        for (k, step) in steps.into_iter().enumerate() {
+            group.rows[k] = self.rows(step);
+            (fields[0][k], fields[1][k], fields[2][k], fields[3][k]) =
+                (step.user, step.item, step.negative, step.value.to_bits());
         }
-        f32x8::load_array(self.simd, losses).reduce_sum()
-    }
-
-    /// A bit for each step that shares a row with an earlier step of the group.
-    #[inline(always)]
-    fn stale(&self, group: &[Step; GROUP]) -> u64 {
-        let users = u32x8::from_fn(self.simd, |k| group[k].user);
-        let items = u32x8::from_fn(self.simd, |k| group[k].item);
-        let negatives = u32x8::from_fn(self.simd, |k| group[k].negative);
+        let (users, items, negatives) = (
+            u32x8::load_array(self.simd, fields[0]),
+            u32x8::load_array(self.simd, fields[1]),
+            u32x8::load_array(self.simd, fields[2]),
+        );
+        group.values = bytemuck::cast(fields[3]);
         let mut stale = 0;
-        for (k, step) in group[..GROUP - 1].iter().enumerate() {
+        for (k, step) in steps[..GROUP - 1].iter().enumerate() {
             let mut shared = users.simd_eq(step.user) | items.simd_eq(step.item);
             if L::PAIRWISE {
                 shared |= items.simd_eq(step.negative)
@@ -121,44 +133,56 @@ impl<'a, S: Simd, L: Loss> Kernel<'a, S, L> {
             }
             stale |= shared.to_bitmask() & (!1 << k);
         }
-        stale
+        group.stale = stale;
     }
 
     #[inline(always)]
-    fn rows(&self, step: &Step) -> Rows<'a, S> {
-        let item = self.tables.item(self.simd, step.item);
-        let negative = if L::PAIRWISE { self.tables.item(self.simd, step.negative) } else { item };
-        Rows { user: self.tables.user(self.simd, step.user), item, negative }
+    fn apply_group(&self, group: &Group<'a>, next: &Group<'a>) -> f32 {
+        let [a, b, c, d, e, f, g, h] = group.rows;
+        let margins = self.margins([a, b, c, d]).combine(self.margins([e, f, g, h]));
+        let (g, losses) = L::evaluate(self.simd, margins, f32x8::load_array(self.simd, group.values));
+        let (mut g, mut losses) = (g.to_array(), losses.to_array());
+        for k in 0..GROUP {
+            if group.stale & (1 << k) != 0 {
+                (g[k], losses[k]) = self.evaluate_alone(group.rows[k], group.values[k]);
+            }
+            self.update(group.rows[k], g[k], next.rows[k]);
+        }
+        f32x8::load_array(self.simd, losses).reduce_sum()
     }
 
     #[inline(always)]
-    fn evaluate_alone(&self, step: &Step) -> (f32, f32) {
-        let [sums] = self.partial_sums([self.rows(step)]);
+    fn rows(&self, step: &Step) -> Rows<'a> {
+        let item = self.tables.item(step.item);
+        let negative = if L::PAIRWISE { self.tables.item(step.negative) } else { item };
+        Rows { user: self.tables.user(step.user), item, negative }
+    }
+
+    #[inline(always)]
+    fn evaluate_alone(&self, rows: Rows<'a>, value: f32) -> (f32, f32) {
+        let [sums] = self.partial_sums([rows]);
         let margin = f32x8::splat(self.simd, sums.reduce_sum());
-        let (g, loss) = L::evaluate(self.simd, margin, f32x8::splat(self.simd, step.value));
+        let (g, loss) = L::evaluate(self.simd, margin, f32x8::splat(self.simd, value));
         (g[0], loss[0])
     }
 
-    /// The margins of four steps.
     #[inline(always)]
-    fn margins(&self, steps: &[Step]) -> f32x4<S> {
-        let rows = [self.rows(&steps[0]), self.rows(&steps[1]), self.rows(&steps[2]), self.rows(&steps[3])];
-        let [a, b, c, d] = self.partial_sums(rows);
+    fn margins(&self, steps: [Rows<'a>; 4]) -> f32x4<S> {
+        let [a, b, c, d] = self.partial_sums(steps);
         add_neighbours(add_neighbours(a, b), add_neighbours(c, d))
     }
 
     /// For each step, four numbers that add up to its margin. Several sums at once hide the
     /// latency of the additions.
     #[inline(always)]
-    fn partial_sums<const N: usize>(&self, steps: [Rows<S>; N]) -> [f32x4<S>; N] {
-        let mut sums = [S::f32s::splat(self.simd, 0.0); N];
-        for at in 0..self.tables.shape.vectors::<S>() {
-            for (sum, rows) in sums.iter_mut().zip(steps) {
-                let item = rows.item.load(at);
-                let direction = if L::PAIRWISE { item - rows.negative.load(at) } else { item };
-                *sum = rows.user.load(at).mul_add(direction, *sum);
-            }
-        }
+    fn partial_sums<const N: usize>(&self, steps: [Rows<'a>; N]) -> [f32x4<S>; N] {
+        let tables = &self.tables;
+        let mut sums = [S::f32s::splat(self.simd, -0.0); N];
+        self.add_products(&mut sums, steps, tables.head());
+        tables.for_each_later_column(
+            #[inline(always)]
+            |at, _| self.add_products(&mut sums, steps, at),
+        );
         let mut folded = [f32x4::splat(self.simd, -0.0); N];
         for (folded, sum) in folded.iter_mut().zip(&sums) {
             for quarter in sum.as_slice().as_chunks::<4>().0 {
@@ -168,34 +192,53 @@ impl<'a, S: Simd, L: Loss> Kernel<'a, S, L> {
         folded
     }
 
+    #[inline(always)]
+    fn add_products<const N: usize>(&self, sums: &mut [S::f32s; N], steps: [Rows<'a>; N], at: Column<'a>) {
+        for (sum, rows) in sums.iter_mut().zip(steps) {
+            let item = self.tables.load(rows.item, at);
+            let direction = if L::PAIRWISE { item - self.tables.load(rows.negative, at) } else { item };
+            *sum = self.tables.load(rows.user, at).mul_add(direction, *sum);
+        }
+    }
+
     /// Updates one step's rows, and meanwhile fetches those of a step to come.
     #[inline(always)]
-    fn update(&self, rows: Rows<S>, g: f32, coming: Rows<S>) {
-        Self::update_vector(rows, 0, g, self.user_head, self.item_head);
-        for at in 1..self.tables.shape.vectors::<S>() {
-            Self::update_vector(rows, at, g, self.factors, self.factors);
-        }
-        for at in 0..self.tables.shape.vectors::<S>() {
-            coming.user.prefetch(at);
-            coming.item.prefetch(at);
-            if L::PAIRWISE {
-                coming.negative.prefetch(at);
-            }
+    fn update(&self, rows: Rows<'a>, g: f32, coming: Rows<'a>) {
+        self.prefetch(coming, self.tables.head());
+        self.update_column(rows, self.tables.head(), g, self.user_head, self.item_head);
+        self.tables.for_each_later_column(
+            #[inline(always)]
+            |at, starts_line| {
+                if starts_line {
+                    self.prefetch(coming, at);
+                }
+                self.update_column(rows, at, g, self.factors, self.factors);
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, rows: Rows<'a>, at: Column<'a>) {
+        self.tables.prefetch(rows.user, at);
+        self.tables.prefetch(rows.item, at);
+        if L::PAIRWISE {
+            self.tables.prefetch(rows.negative, at);
         }
     }
 
     #[inline(always)]
-    fn update_vector(rows: Rows<S>, at: usize, g: f32, users: Lanes<S>, items: Lanes<S>) {
-        let (user, item) = (rows.user.load(at), rows.item.load(at));
+    fn update_column(&self, rows: Rows<'a>, at: Column<'a>, g: f32, users: Lanes<S>, items: Lanes<S>) {
+        let tables = &self.tables;
+        let (user, item) = (tables.load(rows.user, at), tables.load(rows.item, at));
         let pull = user * (items.rate * g);
         let mut direction = item;
         if L::PAIRWISE {
-            let negative = rows.negative.load(at);
+            let negative = tables.load(rows.negative, at);
             direction -= negative;
-            rows.negative.store(at, negative.mul_sub(items.keep, pull));
+            tables.store(rows.negative, at, negative.mul_sub(items.keep, pull));
         }
-        rows.item.store(at, item.mul_add(items.keep, pull));
-        rows.user.store(at, user.mul_add(users.keep, direction * (users.rate * g)));
+        tables.store(rows.item, at, item.mul_add(items.keep, pull));
+        tables.store(rows.user, at, user.mul_add(users.keep, direction * (users.rate * g)));
     }
 }
 

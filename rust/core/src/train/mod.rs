@@ -5,11 +5,13 @@ mod hogwild;
 mod kernel;
 mod loss;
 mod sampler;
+mod schedule;
 mod step;
 mod trainer;
 
 pub use hogwild::SharedTables;
 pub use kernel::apply;
+pub use schedule::Schedule;
 pub use step::{Sequence, Step};
 pub use trainer::Trainer;
 
@@ -21,14 +23,6 @@ pub enum Rule {
     Pairwise,
     /// PMF.
     Pointwise,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Schedule {
-    /// A free thread takes the next tile, whatever the others are doing.
-    Hogwild,
-    /// Threads wait for each other after every round, so that no row is ever shared.
-    Deterministic,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +44,7 @@ pub struct Slice {
     pub index: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Progress {
     /// Steps really applied.
     pub steps: u64,

@@ -5,116 +5,131 @@
 
 use rand::Rng;
 use rand::seq::SliceRandom;
+use rand_xoshiro::SplitMix64;
 
 use super::grid::MAX_BLOCKS;
 use super::step::Step;
 use super::{Records, Rule};
 use crate::intrinsics::prefetch;
 
+/// A user's own items are about half of the candidates at most, so this many draws all fail only
+/// when the block has nothing else.
+const MOST_DRAWS: usize = 64;
+
+type PerBlock<T> = [Vec<T>; MAX_BLOCKS];
+
 /// The items, dealt into blocks whose sizes differ by one at most.
-#[derive(Clone)]
 pub(super) struct Blocks {
-    /// Block `b` fills `slots[b << shift..ends[b]]`.
-    slots: Vec<u32>,
-    slot_of_item: Vec<u32>,
-    ends: [u32; MAX_BLOCKS],
-    shift: u32,
+    members: PerBlock<u32>,
+    block_of_item: Vec<u8>,
+    dealt: usize,
 }
 
 impl Blocks {
     /// Deals `items`, which are all below `item_count`, into `blocks` blocks.
     pub fn deal(items: &[u32], item_count: usize, blocks: usize, rng: &mut impl Rng) -> Self {
-        let mut items = items.to_vec();
-        items.shuffle(rng);
-        let shift = items.len().div_ceil(blocks).next_power_of_two().ilog2();
-        let mut dealt = Self {
-            slots: vec![0; blocks << shift],
-            slot_of_item: vec![0; item_count],
-            ends: [0; MAX_BLOCKS],
-            shift,
-        };
-        for block in 0..blocks {
-            let members = &items[block * items.len() / blocks..(block + 1) * items.len() / blocks];
-            let start = (block << shift) as u32;
-            for (slot, &item) in (start..).zip(members) {
-                dealt.place(item, slot);
-            }
-            dealt.ends[block] = start + members.len() as u32;
+        let mut labels: Vec<u8> = (0..blocks as u8).cycle().take(items.len()).collect();
+        labels.shuffle(rng);
+        let mut members = [const { Vec::new() }; MAX_BLOCKS];
+        let mut block_of_item = vec![0; item_count];
+        for (&item, block) in items.iter().zip(labels) {
+            members[usize::from(block)].push(item);
+            block_of_item[item as usize] = block;
         }
-        dealt
-    }
-
-    #[inline(always)]
-    fn place(&mut self, item: u32, slot: u32) {
-        self.slots[slot as usize] = item;
-        self.slot_of_item[item as usize] = slot;
+        Self { members, block_of_item, dealt: items.len() }
     }
 
     #[inline(always)]
     fn block_of(&self, item: u32) -> usize {
-        (self.slot_of_item[item as usize] >> self.shift) as usize % MAX_BLOCKS
-    }
-
-    /// Swaps a user's items to the ends of their blocks, and returns where they now begin. Whatever
-    /// lies before that is a valid negative, so no draw is ever rejected.
-    #[inline(always)]
-    fn set_aside(&mut self, items: &[u32]) -> [u32; MAX_BLOCKS] {
-        let mut ends = self.ends;
-        for &item in items {
-            let end = &mut ends[self.block_of(item)];
-            *end -= 1;
-            self.place(self.slots[*end as usize], self.slot_of_item[item as usize]);
-            self.place(item, *end);
-        }
-        ends
+        usize::from(self.block_of_item[item as usize]) % MAX_BLOCKS
     }
 }
 
-/// On its own cache line, since threads fill neighbouring shards' tiles at the same time.
-#[derive(Clone, Default)]
-#[repr(align(64))]
-pub(super) struct Tile {
-    pub steps: Vec<Step>,
+/// One thread's buffers, on cache lines of their own.
+#[repr(align(128))]
+pub(super) struct Sampler {
+    tiles: PerBlock<Step>,
+    /// For each item, the last user seen to have it. Marking a user's items makes this an exact test.
+    holder: Vec<u32>,
+    /// The items that the current user lacks, if they have most of the catalogue.
+    lacking: PerBlock<u32>,
 }
 
-/// Refills `tiles`, one for each block, with the steps of `users` taken in a random order.
-pub(super) fn draw(
-    rule: Rule,
-    records: Records,
-    users: &[u32],
-    blocks: &Blocks,
-    rng: &mut impl Rng,
-    tiles: &mut [Tile],
-) {
-    tiles.iter_mut().for_each(|tile| tile.steps.clear());
-    let mut users: Vec<_> = users.iter().map(|&user| (user, records.pairs.span(user))).collect();
-    users.shuffle(rng);
-    let mut own_blocks = (rule == Rule::Pairwise).then(|| blocks.clone());
-    for (index, (user, span)) in users.iter().cloned().enumerate() {
-        if let Some((_, coming)) = users.get(index + 2) {
-            for record in coming.clone().step_by(16).take(8) {
-                prefetch(&records.pairs.items[record]);
-                prefetch(&records.values[record]);
+impl Sampler {
+    pub fn new() -> Self {
+        Self {
+            tiles: [const { Vec::new() }; MAX_BLOCKS],
+            holder: Vec::new(),
+            lacking: [const { Vec::new() }; MAX_BLOCKS],
+        }
+    }
+
+    /// The steps of `users`, who come in a random order, as one list for each block.
+    pub fn draw(
+        &mut self,
+        rule: Rule,
+        records: Records,
+        users: &[u32],
+        blocks: &Blocks,
+        mut rng: SplitMix64,
+    ) -> &[Vec<Step>] {
+        self.tiles.iter_mut().for_each(Vec::clear);
+        let mut users: Vec<_> = users.iter().map(|&user| (user, records.pairs.span(user))).collect();
+        users.shuffle(&mut rng);
+        for (index, (user, span)) in users.iter().cloned().enumerate() {
+            if let Some((_, coming)) = users.get(index + 2) {
+                for record in coming.clone().step_by(16).take(8) {
+                    prefetch(&records.pairs.items[record]);
+                    prefetch(&records.values[record]);
+                }
+            }
+            let (items, values) = (&records.pairs.items[span.clone()], &records.values[span]);
+            match rule {
+                Rule::Pairwise => rng = self.draw_pairwise(blocks, user, items, values, rng),
+                Rule::Pointwise => self.sort_pointwise(blocks, user, items, values),
             }
         }
-        let items = &records.pairs.items[span.clone()];
-        let rated = items.iter().zip(&records.values[span]);
-        let Some(blocks) = &mut own_blocks else {
-            for (&item, &value) in rated {
-                tiles[blocks.block_of(item)].steps.push(Step { user, item, negative: item, value });
+        &self.tiles
+    }
+
+    #[inline(never)]
+    fn sort_pointwise(&mut self, blocks: &Blocks, user: u32, items: &[u32], values: &[f32]) {
+        for (&item, &value) in items.iter().zip(values) {
+            self.tiles[blocks.block_of(item)].push(Step { user, item, negative: item, value });
+        }
+    }
+
+    /// The generator goes in and out by value, which keeps it in a register.
+    #[inline(never)]
+    fn draw_pairwise(
+        &mut self,
+        blocks: &Blocks,
+        user: u32,
+        items: &[u32],
+        values: &[f32],
+        mut rng: SplitMix64,
+    ) -> SplitMix64 {
+        self.holder.resize(blocks.block_of_item.len(), u32::MAX);
+        let holder = &mut self.holder[..];
+        items.iter().for_each(|&item| holder[item as usize] = user);
+        let is_negative = |item: &u32| holder[*item as usize] != user;
+        let mut candidates = &blocks.members;
+        if 2 * items.len() > blocks.dealt {
+            for (lacking, members) in self.lacking.iter_mut().zip(candidates) {
+                lacking.clear();
+                lacking.extend(members.iter().copied().filter(is_negative));
             }
-            continue;
-        };
-        let ends = blocks.set_aside(items);
-        for (&item, &value) in rated {
+            candidates = &self.lacking;
+        }
+        for (&item, &value) in items.iter().zip(values) {
             let block = blocks.block_of(item);
-            let start = block << blocks.shift;
-            let choices = ends[block] as usize - start;
-            if choices > 0 {
-                let negative = blocks.slots[start + below(choices, rng)];
-                tiles[block].steps.push(Step { user, item, negative, value });
+            let candidates = &candidates[block][..];
+            let draws = (0..MOST_DRAWS).map_while(|_| candidates.get(below(candidates.len(), &mut rng)));
+            if let Some(negative) = draws.copied().find(is_negative) {
+                self.tiles[block].push(Step { user, item, negative, value });
             }
         }
+        rng
     }
 }
 

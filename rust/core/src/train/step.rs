@@ -40,8 +40,8 @@ impl<'a> Sequence<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn group(&self, index: usize) -> [Step; GROUP] {
-        std::array::from_fn(|k| self.steps[index * self.group_stride + k * self.member_stride])
+    pub(super) fn group(&self, index: usize) -> [&'a Step; GROUP] {
+        std::array::from_fn(|k| &self.steps[index * self.group_stride + k * self.member_stride])
     }
 
     /// The steps that follow the last whole group.
@@ -52,6 +52,6 @@ impl<'a> Sequence<'a> {
 
     pub(super) fn iter(self) -> impl Iterator<Item = Step> {
         let grouped = (0..self.groups()).flat_map(move |index| self.group(index));
-        grouped.chain(self.rest().iter().copied())
+        grouped.chain(self.rest()).copied()
     }
 }

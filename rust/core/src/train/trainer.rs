@@ -1,13 +1,14 @@
-//! Runs slices of training: draw every shard's tiles, then apply them.
+//! Runs slices of training: each thread takes a shard, draws its steps and applies them.
 
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
-use rand::SeedableRng;
 use rand::seq::SliceRandom;
-use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::SplitMix64;
 
-use super::grid::Grid;
-use super::sampler::{self, Blocks, Tile};
+use super::grid::{Grid, Size};
+use super::sampler::{Blocks, Sampler};
+use super::schedule::Traffic;
 use super::step::{Sequence, Step};
 use super::{Progress, Rates, Records, Rule, Schedule, SharedTables, Slice, apply};
 use crate::error::require;
@@ -16,14 +17,8 @@ use crate::{Result, Workers};
 /// Every random choice follows from the seed and the slice, so training can resume at any slice.
 pub struct Trainer {
     workers: Workers,
-    plan: Plan,
-    schedule: Schedule,
-    /// Indexed by shard, then block.
-    tiles: Vec<Vec<Tile>>,
-}
-
-struct Plan {
     rule: Rule,
+    schedule: Schedule,
     seed: u64,
     grid: Grid,
     /// The users of every shard of an epoch. Shards hold about equally many records.
@@ -31,6 +26,8 @@ struct Plan {
     /// The items that occur in the records; only they can be negatives.
     items: Vec<u32>,
     item_count: usize,
+    /// One for each thread, kept for its buffers.
+    samplers: Vec<Mutex<Sampler>>,
 }
 
 impl Trainer {
@@ -51,107 +48,102 @@ impl Trainer {
             pairs.items[pairs.span(user)].iter().for_each(|&item| occurs[item as usize] = true);
         }
         let items: Vec<u32> = (0..item_count as u32).filter(|&item| occurs[item as usize]).collect();
-        let grid = Grid::new(pairs.items.len(), items.len(), tables.shape, schedule, workers.threads());
+        let size = Size { steps: pairs.items.len(), items: items.len(), shape: tables.shape };
+        let grid = Grid::new(size, rule, schedule, workers.threads());
         let shards = deal_users(records, grid.slices * grid.shards, seed);
-        let plan = Plan { rule, seed, grid, shards, items, item_count };
-        let tiles = vec![vec![Tile::default(); grid.blocks]; grid.shards];
-        Ok(Self { workers, plan, schedule, tiles })
+        let samplers = (0..workers.threads()).map(|_| Mutex::new(Sampler::new())).collect();
+        Ok(Self { workers, rule, schedule, seed, grid, shards, items, item_count, samplers })
     }
 
     pub fn slices_per_epoch(&self) -> usize {
-        self.plan.grid.slices
+        self.grid.slices
     }
 
     /// Trains on each slice in turn. `records` and `tables` are those that `new` was given.
     pub fn run(
-        &mut self,
+        &self,
         records: Records,
         tables: SharedTables,
         slices: &[(Slice, Rates)],
     ) -> Result<Vec<Progress>> {
-        let Self { workers, plan, schedule, tiles } = self;
-        workers.install(|| {
-            let train = |&(slice, rates)| {
-                plan.draw(workers, records, slice, tiles)?;
-                Ok(plan.apply(workers, *schedule, tables, rates, tiles))
-            };
-            slices.iter().map(train).collect()
-        })
+        let train = |&(slice, rates)| self.train(records, tables, slice, rates);
+        self.workers.install(|| slices.iter().map(train).collect())
     }
 
     /// The steps that `run` applies for a slice, in the order that one thread applies them.
-    pub fn steps(&mut self, records: Records, slice: Slice) -> Result<Vec<Step>> {
-        self.plan.draw(&self.workers, records, slice, &mut self.tiles)?;
-        let grid = self.plan.grid;
-        let tiles = (0..grid.blocks).flat_map(|round| grid.round(round));
-        let steps =
-            |(shard, block): (usize, usize)| Sequence::interleaved(&self.tiles[shard][block].steps).iter();
-        Ok(tiles.flat_map(steps).collect())
-    }
-}
-
-impl Plan {
-    fn draw(&self, workers: &Workers, records: Records, slice: Slice, tiles: &mut [Vec<Tile>]) -> Result<()> {
-        require(slice.index < self.grid.slices, "an epoch has no such slice")?;
-        let mut order: Vec<_> = self.shards.iter().collect();
-        order.shuffle(&mut generator(self.seed, &[slice.epoch]));
-        let shards = &order[slice.index * self.grid.shards..][..self.grid.shards];
-        let mut rng = generator(self.seed, &[slice.epoch, slice.index]);
-        let blocks = Blocks::deal(&self.items, self.item_count, self.grid.blocks, &mut rng);
-        workers.for_each(shards.iter().zip(tiles).enumerate(), |(shard, (users, tiles))| {
-            let mut rng = generator(self.seed, &[slice.epoch, slice.index, shard]);
-            sampler::draw(self.rule, records, users, &blocks, &mut rng, tiles);
-        });
-        Ok(())
+    pub fn steps(&self, records: Records, slice: Slice) -> Result<Vec<Step>> {
+        let (blocks, shards) = self.deal(slice)?;
+        let (mut sampler, mut steps) = (Sampler::new(), Vec::new());
+        for (users, rng) in shards {
+            let tiles = sampler.draw(self.rule, records, users, &blocks, rng);
+            steps.extend(tiles.iter().flat_map(|tile| Sequence::interleaved(tile).iter()));
+        }
+        Ok(steps)
     }
 
-    fn apply(
-        &self,
-        workers: &Workers,
-        schedule: Schedule,
-        tables: SharedTables,
-        rates: Rates,
-        tiles: &[Vec<Tile>],
-    ) -> Progress {
-        let grid = self.grid;
+    fn train(&self, records: Records, tables: SharedTables, slice: Slice, rates: Rates) -> Result<Progress> {
+        let (blocks, shards) = self.deal(slice)?;
+        let traffic = Traffic::new(self.schedule, self.grid);
         // Kept apart and added in a fixed order, so that the total is as repeatable as the model.
-        let losses = vec![OnceLock::new(); grid.shards * grid.blocks];
-        let run_tile = |(shard, block): (usize, usize)| {
-            let steps = Sequence::interleaved(&tiles[shard][block].steps);
-            losses[shard * grid.blocks + block]
-                .get_or_init(|| apply(workers.backend, self.rule, tables, rates, steps));
-        };
-        let rounds = (0..grid.blocks).map(|round| grid.round(round));
-        match schedule {
-            Schedule::Hogwild => workers.for_each(rounds.flatten(), run_tile),
-            Schedule::Deterministic => rounds.for_each(|round| workers.for_each(round, run_tile)),
-        }
-        Progress {
-            steps: tiles.iter().flatten().map(|tile| tile.steps.len() as u64).sum(),
-            loss: losses.iter().filter_map(OnceLock::get).sum(),
-        }
+        let mut results = vec![Progress::default(); self.grid.shards];
+        self.workers.for_each(shards.zip(&mut results).enumerate(), |(shard, ((users, rng), result))| {
+            let tour = traffic.start(shard);
+            let mut sampler = self.samplers[self.workers.current_thread()].lock().expect("an earlier panic");
+            let tiles = sampler.draw(self.rule, records, users, &blocks, rng);
+            let mut loss = 0.0;
+            tour.visit_blocks(|block| {
+                loss += apply(
+                    self.workers.backend,
+                    self.rule,
+                    tables,
+                    rates,
+                    Sequence::interleaved(&tiles[block]),
+                );
+            });
+            *result = Progress { steps: tiles.iter().map(|tile| tile.len() as u64).sum(), loss };
+        });
+        Ok(Progress {
+            steps: results.iter().map(|result| result.steps).sum(),
+            loss: results.iter().map(|result| result.loss).sum(),
+        })
+    }
+
+    /// A slice's blocks, and the users and random numbers of each of its shards.
+    fn deal(
+        &self,
+        Slice { epoch, index }: Slice,
+    ) -> Result<(Blocks, impl Iterator<Item = (&[u32], SplitMix64)>)> {
+        require(index < self.grid.slices, "an epoch has no such slice")?;
+        let mut rng = generator(self.seed, &[epoch, index]);
+        let blocks = Blocks::deal(&self.items, self.item_count, self.grid.blocks, &mut rng);
+        // Slices take their turns from a random start, and each shuffles its own shards.
+        let turn = (index + generator(self.seed, &[epoch]).next_u32() as usize) % self.grid.slices;
+        let mut shards: Vec<_> = self.shards[turn * self.grid.shards..][..self.grid.shards].iter().collect();
+        shards.shuffle(&mut rng);
+        Ok((blocks, shards.into_iter().map(move |users| (&users[..], generator(rng.next_u64(), &[])))))
     }
 }
 
-/// Deals the users at random, since neighbouring ids often have similar tastes.
+/// Deals the users at random, since neighbouring ids often have similar tastes. They go in short
+/// runs, whose rows and records share memory pages, as long as each shard gets many runs.
 fn deal_users(records: Records, shard_count: usize, seed: u64) -> Vec<Vec<u32>> {
-    let size = |user| records.pairs.span(user).len();
-    let mut users: Vec<u32> = (0..records.pairs.users() as u32).filter(|&user| size(user) > 0).collect();
-    users.shuffle(&mut generator(seed, &[]));
-    let total: usize = users.iter().map(|&user| size(user)).sum();
+    let size = |&user: &u32| records.pairs.span(user).len();
+    let users: Vec<u32> = (0..records.pairs.users() as u32).filter(|user| size(user) > 0).collect();
+    let mut runs: Vec<_> =
+        users.chunks((users.len() / shard_count / 32).clamp(1, super::grid::knob("RUN", 32))).collect();
+    runs.shuffle(&mut generator(seed, &[]));
+    let total: usize = users.iter().map(size).sum();
     let mut shards = vec![Vec::new(); shard_count];
     let mut dealt = 0;
-    for user in users {
-        shards[(dealt + size(user) / 2) * shard_count / total].push(user);
+    for user in runs.into_iter().flatten() {
+        shards[(dealt + size(user) / 2) * shard_count / total].push(*user);
         dealt += size(user);
     }
-    shards.iter_mut().for_each(|shard| shard.sort_unstable());
     shards
 }
 
 /// An independent stream for each path under a seed.
-fn generator(seed: u64, path: &[usize]) -> Xoshiro256PlusPlus {
-    use rand::Rng;
-    let mix = |state: u64, &part: &usize| SplitMix64::seed_from_u64(state).next_u64() ^ part as u64;
-    Xoshiro256PlusPlus::seed_from_u64(path.iter().fold(seed, mix))
+fn generator(seed: u64, path: &[usize]) -> SplitMix64 {
+    let scramble = |state| SplitMix64::seed_from_u64(state).next_u64();
+    SplitMix64::seed_from_u64(path.iter().fold(scramble(seed), |state, &part| scramble(state ^ part as u64)))
 }

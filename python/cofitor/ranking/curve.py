@@ -1,0 +1,18 @@
+"""The record of a stage's training."""
+
+from dataclasses import dataclass
+
+from cofitor.arrays import Doubles, Longs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve:
+    """One entry for each epoch."""
+
+    steps: Longs  # really applied
+    loss: Doubles  # the mean over those steps, without the regulariser
+    ndcg: Doubles  # NDCG@5 on the validation data, or NaN where it was not measured
+
+    def __repr__(self) -> str:
+        ends = f", loss {self.loss[0]:.4g} to {self.loss[-1]:.4g}" if len(self.loss) else ""
+        return f"<Curve: {len(self.steps):,} epochs, {self.steps.sum():,} steps{ends}>"
