@@ -6,11 +6,12 @@
 
 use std::marker::PhantomData;
 
-use fearless_simd::{dispatch, f32x4, f32x8, prelude::*, u32x8};
+use fearless_simd::{dispatch, f32x4, f32x8, prelude::*};
 
-use super::hogwild::{Access, Column, Row, SharedTables};
+use super::group::{Group, Rows};
+use super::hogwild::{Access, Column, SharedTables};
 use super::loss::{Logistic, Loss, Squared};
-use super::step::{GROUP, Sequence, Step};
+use super::step::{GROUP, Sequence};
 use super::{Rates, Rule};
 use crate::Backend;
 use crate::table::{ITEM_BIAS, USER_BIAS};
@@ -48,21 +49,6 @@ impl<S: Simd> Lanes<S> {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Rows<'a> {
-    user: Row<'a>,
-    item: Row<'a>,
-    negative: Row<'a>,
-}
-
-#[derive(Clone, Copy)]
-struct Group<'a> {
-    rows: [Rows<'a>; GROUP],
-    values: [f32; GROUP],
-    /// A bit for each step that shares a row with an earlier one.
-    stale: u64,
-}
-
 struct Kernel<'a, S: Simd, L> {
     simd: S,
     tables: Access<'a, S>,
@@ -90,18 +76,22 @@ impl<'a, S: Simd, L: Loss> Kernel<'a, S, L> {
     fn run(&self, steps: Sequence) -> f64 {
         let mut loss = 0.0;
         if let Some(last) = steps.groups().checked_sub(1) {
-            let blank = Group { rows: [self.rows(steps.group(0)[0]); GROUP], values: [0.0; GROUP], stale: 0 };
-            let mut ring = [blank; RING];
+            let mut ring = [Group::blank::<L>(self.simd, &self.tables, steps.group(0)[0]); RING];
             for (index, group) in ring[..Self::AHEAD].iter_mut().enumerate() {
-                self.prepare(steps.group(last.min(index)), group);
+                group.fill::<L>(&self.tables, steps.group(last.min(index)));
             }
             for index in 0..=last {
-                self.prepare(steps.group(last.min(index + Self::AHEAD)), &mut ring[(index + Self::AHEAD) % RING]);
-                loss += f64::from(self.apply_group(&ring[index % RING], &ring[(index + Self::AHEAD) % RING]));
+                let (now, later) = (index % RING, (index + Self::AHEAD) % RING);
+                let [a, b, c, d, e, f, g, h] = ring[now].rows;
+                let margins = self.margins([a, b, c, d]).combine(self.margins([e, f, g, h]));
+                let evaluated = L::evaluate(self.simd, margins, ring[now].values);
+                // This needs no margin, so it runs while the sigmoid is under way.
+                ring[later].fill::<L>(&self.tables, steps.group(last.min(index + Self::AHEAD)));
+                loss += f64::from(self.update_group(&ring[now], evaluated, &ring[later]));
             }
         }
         for step in steps.rest() {
-            let rows = self.rows(step);
+            let rows = Rows::of::<S, L>(&self.tables, step);
             let (g, step_loss) = self.evaluate_alone(rows, step.value);
             self.update(rows, g, rows);
             loss += f64::from(step_loss);
@@ -109,53 +99,22 @@ impl<'a, S: Simd, L: Loss> Kernel<'a, S, L> {
         loss
     }
 
+    /// Returns the group's loss.
     #[inline(always)]
-    fn prepare(&self, steps: [&Step; GROUP], group: &mut Group<'a>) {
-        let mut fields = [[0; GROUP]; 4];
-        for (k, step) in steps.into_iter().enumerate() {
-            group.rows[k] = self.rows(step);
-            (fields[0][k], fields[1][k], fields[2][k], fields[3][k]) =
-                (step.user, step.item, step.negative, step.value.to_bits());
-        }
-        let (users, items, negatives) = (
-            u32x8::load_array(self.simd, fields[0]),
-            u32x8::load_array(self.simd, fields[1]),
-            u32x8::load_array(self.simd, fields[2]),
-        );
-        group.values = bytemuck::cast(fields[3]);
-        let mut stale = 0;
-        for (k, step) in steps[..GROUP - 1].iter().enumerate() {
-            let mut shared = users.simd_eq(step.user) | items.simd_eq(step.item);
-            if L::PAIRWISE {
-                shared |= items.simd_eq(step.negative)
-                    | negatives.simd_eq(step.item)
-                    | negatives.simd_eq(step.negative);
-            }
-            stale |= shared.to_bitmask() & (!1 << k);
-        }
-        group.stale = stale;
-    }
-
-    #[inline(always)]
-    fn apply_group(&self, group: &Group<'a>, next: &Group<'a>) -> f32 {
-        let [a, b, c, d, e, f, g, h] = group.rows;
-        let margins = self.margins([a, b, c, d]).combine(self.margins([e, f, g, h]));
-        let (g, losses) = L::evaluate(self.simd, margins, f32x8::load_array(self.simd, group.values));
+    fn update_group(
+        &self,
+        group: &Group<'a, S>,
+        (g, losses): (f32x8<S>, f32x8<S>),
+        coming: &Group<'a, S>,
+    ) -> f32 {
         let (mut g, mut losses) = (g.to_array(), losses.to_array());
         for k in 0..GROUP {
             if group.stale & (1 << k) != 0 {
                 (g[k], losses[k]) = self.evaluate_alone(group.rows[k], group.values[k]);
             }
-            self.update(group.rows[k], g[k], next.rows[k]);
+            self.update(group.rows[k], g[k], coming.rows[k]);
         }
         f32x8::load_array(self.simd, losses).reduce_sum()
-    }
-
-    #[inline(always)]
-    fn rows(&self, step: &Step) -> Rows<'a> {
-        let item = self.tables.item(step.item);
-        let negative = if L::PAIRWISE { self.tables.item(step.negative) } else { item };
-        Rows { user: self.tables.user(step.user), item, negative }
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! SGD for the two update rules. Drawing steps (`sampler`) is apart from applying them (`kernel`).
 
 mod grid;
+mod group;
 mod hogwild;
 mod kernel;
 mod loss;
