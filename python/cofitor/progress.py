@@ -7,6 +7,9 @@ from contextlib import contextmanager
 
 from cofitor import checks
 
+# Seconds before a bar that nobody asked for appears.
+DELAY = 0.5
+
 
 @contextmanager
 def progress_bar(
@@ -23,6 +26,6 @@ def progress_bar(
         warnings.filterwarnings("ignore", "IProgress not found")
         from tqdm.auto import tqdm
 
-    delay = 0 if show else 0.5
+    delay = 0 if show else DELAY
     with tqdm(desc=label, total=total, initial=done, unit=f" {unit}", unit_scale=True, delay=delay) as bar:
         yield bar.update

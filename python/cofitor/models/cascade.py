@@ -79,7 +79,11 @@ class Preset(Staged):
     def __post_init__(self) -> None:
         stages = {name: stage for name, stage in self.settings.items() if name != "keep"}
         self._set(
-            **{name: unfitted(name, stage) for name, stage in stages.items() if stage or name == "examine"}
+            **{
+                name: unfitted(name, stage)
+                for name, stage in stages.items()
+                if stage is not None or name == "examine"
+            }
         )
         self._set(keep=_checked_keep(self.keep, len(self._plan[0])))
 

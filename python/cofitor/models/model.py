@@ -51,7 +51,8 @@ class Model(ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """The arguments that make an unfitted model like this one."""
-        return {one.name: getattr(self, one.name) for one in fields(self) if one.init}
+        ordered = sorted(fields(self), key=lambda one: one.kw_only is True)
+        return {one.name: getattr(self, one.name) for one in ordered if one.init}
 
     @property
     def stage_names(self) -> list[str]:

@@ -17,6 +17,7 @@ import pyarrow as pa
 from cofitor.errors import InputError, LimitError, file_errors
 
 MAX_LINE = 1 << 22
+BLOCK_BYTES = 1 << 20
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # MovieLens keeps these beside headerless files that would pass for more ratings.
 MOVIELENS_RATINGS = {"u.data", "ratings.dat"}
@@ -44,12 +45,12 @@ class File:
                 stream = stack.enter_context(decompress(stream))
             yield stream
 
-    def blocks(self, encoding: str, size: int = MAX_LINE) -> Iterator[bytes]:
+    def blocks(self, encoding: str, size: int | None = None) -> Iterator[bytes]:
         """The text as UTF-8 with no byte order mark, in blocks of whole lines."""
         with self.open() as raw, self.decoding(encoding):
             stream = pa.transcoding_input_stream(pa.PythonFile(raw, "r"), encoding, "utf-8")
             rest = stream.read(3).removeprefix(b"\xef\xbb\xbf")
-            while more := stream.read(size):
+            while more := stream.read(size or BLOCK_BYTES):
                 # A final CR may be the first half of a CRLF.
                 end = more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
                 if end:

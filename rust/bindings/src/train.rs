@@ -1,4 +1,6 @@
-use cofitor_core::train::{self, Rates, Records, Rule, Schedule, Sequence, SharedTables, Slice, Step};
+use cofitor_core::train::{
+    self, Rates, Records, Rule, Schedule, Sequence, SharedTables, Slice, Step, Tables,
+};
 use cofitor_core::{Backend, Shape};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray2};
@@ -21,18 +23,14 @@ fn with_records<T>(py: Python, arrays: &CsrArrays, work: impl FnOnce(Records) ->
     work(Records { pairs: interactions(&offsets, &items)?, values: view(&values)? })
 }
 
-fn with_tables<T>(
-    py: Python,
-    arrays: &TableArrays,
-    work: impl FnOnce(SharedTables) -> PyResult<T>,
-) -> PyResult<T> {
+fn with_tables<T>(py: Python, arrays: &TableArrays, work: impl FnOnce(Tables) -> PyResult<T>) -> PyResult<T> {
     let mut users = arrays.0.bind(py).try_readwrite()?;
     let mut items = arrays.1.bind(py).try_readwrite()?;
     if !(users.is_c_contiguous() && items.is_c_contiguous()) {
         return Err(invalid("a table must be in row-major order"));
     }
     let shape = Shape::new(arrays.2).map_err(invalid)?;
-    work(SharedTables::new(users.as_slice_mut()?, items.as_slice_mut()?, shape).map_err(invalid)?)
+    work(Tables { users: users.as_slice_mut()?, items: items.as_slice_mut()?, shape })
 }
 
 #[pyclass(frozen, module = "cofitor._native")]
@@ -107,6 +105,14 @@ pub fn apply_steps(
     let steps = Sequence::in_order(view::<_, Step, _>(&steps)?);
     let rates = Rates { learning: learning_rate, regularization };
     with_tables(py, &tables, |tables| {
-        compute(py, || Ok(train::apply(Backend::named(backend)?, rule(pairwise), tables, rates, steps)))
+        compute(py, || {
+            Ok(train::apply(
+                Backend::named(backend)?,
+                rule(pairwise),
+                SharedTables::new(tables.users, tables.items, tables.shape)?,
+                rates,
+                steps,
+            ))
+        })
     })
 }

@@ -8,19 +8,36 @@ use super::{Rule, Schedule};
 use crate::Shape;
 
 pub(super) const MAX_BLOCKS: usize = 64;
-
-pub fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
+/// Steps times the floats in a row, which makes a slice last about a tenth of a second.
+const SLICE_WORK: usize = 1 << 28;
+/// Pairwise steps never change the sum of a block's rows, so the items must be dealt again before
+/// the regulariser has pulled every block's sum to zero.
+const STEPS_PER_ITEM_AND_DEAL: usize = 256;
+/// Smaller shards move the items between cores more often; larger ones outgrow a core's cache.
+const SHARD_STEPS: usize = 1 << 16;
+const USUAL_SHARDS: usize = 8;
+const USUAL_BLOCKS: usize = 16;
+/// In a smaller block, too many users would have every item, and so no negative.
+const LEAST_BLOCK_ITEMS: usize = 24;
+const LEAST_TILE_STEPS: usize = 256;
+const LEAST_SHARD_STEPS: usize = 1 << 10;
+const LEAST_SLICE_STEPS: usize = 1 << 15;
+/// Below this, copying the items twice a slice costs more than it saves.
+const STEPS_PER_ITEM_TO_PACK: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Grid {
+    /// The same at any thread count.
     pub slices: usize,
     /// In each slice.
     pub shards: usize,
     pub blocks: usize,
+    /// Whether a slice trains a copy of the items that is sorted by block. A CPU fetches the
+    /// neighbours of the rows that it uses, and would else take them from other cores.
+    pub packed: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Size {
     pub steps: usize,
     pub items: usize,
@@ -31,17 +48,33 @@ impl Grid {
     pub fn new(size: Size, rule: Rule, schedule: Schedule, threads: usize) -> Self {
         // A deterministic result must not depend on the number of threads.
         let threads = if schedule == Schedule::Hogwild { threads } else { 1 };
-        let mut longest = (knob("SLICE", 256) << 20) / size.shape.stride().max(64);
+        // Steps take several times as long once the items' rows no longer fit any cache.
+        let slowness = if size.items * size.shape.stride() > 1 << 23 { 3 } else { 1 };
+        let mut longest = SLICE_WORK / size.shape.stride().max(64) / slowness;
         if rule == Rule::Pairwise {
-            longest = longest.min((size.items * knob("DEAL", 256)).max(1 << 15));
+            longest = longest.min((size.items * STEPS_PER_ITEM_AND_DEAL).max(LEAST_SLICE_STEPS));
         }
         let slices = size.steps.div_ceil(longest).max(1);
         let steps = size.steps / slices;
-        let shard_steps = knob("SHARD", 128) << 10;
         let shards =
-            (steps / shard_steps).max(knob("MINSHARDS", 8)).max(2 * threads).min(steps / 1024).max(1);
-        let wanted = knob("BLOCKS", 16).max(2 * threads);
-        let affordable = (size.items / knob("MINITEMS", 24)).min(steps / shards / knob("MINTILE", 256));
-        Self { slices, shards, blocks: wanted.min(affordable).clamp(1, MAX_BLOCKS) }
+            (steps / SHARD_STEPS).max(USUAL_SHARDS).max(2 * threads).min(steps / LEAST_SHARD_STEPS).max(1);
+        let most_blocks = (size.items / LEAST_BLOCK_ITEMS).min(steps / shards / LEAST_TILE_STEPS);
+        let blocks = USUAL_BLOCKS.max(2 * threads).min(most_blocks).clamp(1, MAX_BLOCKS);
+        Self { slices, shards, blocks, packed: steps >= STEPS_PER_ITEM_TO_PACK * size.items }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_threads_get_shards_and_blocks_of_their_own() {
+        let size = Size { steps: 6_000_000, items: 10_681, shape: Shape::new(100).unwrap() };
+        let grid = |schedule, threads| Grid::new(size, Rule::Pairwise, schedule, threads);
+        let wide = grid(Schedule::Hogwild, 64);
+        assert!(wide.shards >= 64 && wide.blocks >= 60);
+        assert_eq!(wide.slices, grid(Schedule::Hogwild, 1).slices);
+        assert_eq!(grid(Schedule::Deterministic, 64), grid(Schedule::Hogwild, 1));
     }
 }

@@ -31,7 +31,7 @@ struct RawTable {
 pub struct SharedTables<'a> {
     users: RawTable,
     items: RawTable,
-    pub(super) shape: Shape,
+    shape: Shape,
     borrow: PhantomData<&'a mut [f32]>,
 }
 
@@ -47,14 +47,6 @@ impl<'a> SharedTables<'a> {
             Result::Ok(RawTable { start: values.as_mut_ptr(), rows })
         };
         Ok(Self { users: raw(users)?, items: raw(items)?, shape, borrow: PhantomData })
-    }
-
-    pub(super) fn user_count(&self) -> usize {
-        self.users.rows
-    }
-
-    pub(super) fn item_count(&self) -> usize {
-        self.items.rows
     }
 
     /// Lends `work` the only way to reach the rows.

@@ -1,10 +1,12 @@
 //! SGD for the two update rules. Drawing steps (`sampler`) is apart from applying them (`kernel`).
 
+mod blocks;
 mod grid;
 mod group;
 mod hogwild;
 mod kernel;
 mod loss;
+mod packed;
 mod sampler;
 mod schedule;
 mod step;
@@ -16,7 +18,7 @@ pub use schedule::Schedule;
 pub use step::{Sequence, Step};
 pub use trainer::Trainer;
 
-use crate::Interactions;
+use crate::{Interactions, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -31,6 +33,12 @@ pub struct Records<'a> {
     pub pairs: Interactions<'a>,
     /// Each pair's weight or target.
     pub values: &'a [f32],
+}
+
+pub struct Tables<'a> {
+    pub users: &'a mut [f32],
+    pub items: &'a mut [f32],
+    pub shape: Shape,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -7,6 +7,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use rand_xoshiro::SplitMix64;
 
+use super::blocks::{Blocks, PerBlock};
 use super::grid::MAX_BLOCKS;
 use super::step::Step;
 use super::{Records, Rule};
@@ -16,41 +17,14 @@ use crate::intrinsics::prefetch;
 /// when the block has nothing else.
 const MOST_DRAWS: usize = 64;
 
-type PerBlock<T> = [Vec<T>; MAX_BLOCKS];
-
-/// The items, dealt into blocks whose sizes differ by one at most.
-pub(super) struct Blocks {
-    members: PerBlock<u32>,
-    block_of_item: Vec<u8>,
-    dealt: usize,
-}
-
-impl Blocks {
-    /// Deals `items`, which are all below `item_count`, into `blocks` blocks.
-    pub fn deal(items: &[u32], item_count: usize, blocks: usize, rng: &mut impl Rng) -> Self {
-        let mut labels: Vec<u8> = (0..blocks as u8).cycle().take(items.len()).collect();
-        labels.shuffle(rng);
-        let mut members = [const { Vec::new() }; MAX_BLOCKS];
-        let mut block_of_item = vec![0; item_count];
-        for (&item, block) in items.iter().zip(labels) {
-            members[usize::from(block)].push(item);
-            block_of_item[item as usize] = block;
-        }
-        Self { members, block_of_item, dealt: items.len() }
-    }
-
-    #[inline(always)]
-    fn block_of(&self, item: u32) -> usize {
-        usize::from(self.block_of_item[item as usize]) % MAX_BLOCKS
-    }
-}
-
 /// One thread's buffers, on cache lines of their own.
 #[repr(align(128))]
 pub(super) struct Sampler {
     tiles: PerBlock<Step>,
-    /// For each item, the last user seen to have it. Marking a user's items makes this an exact test.
+    /// Holds `mark` at the rows of the current user's items. Each user has a new mark, so nothing
+    /// needs clearing.
     holder: Vec<u32>,
+    mark: u32,
     /// The items that the current user lacks, if they have most of the catalogue.
     lacking: PerBlock<u32>,
 }
@@ -60,6 +34,7 @@ impl Sampler {
         Self {
             tiles: [const { Vec::new() }; MAX_BLOCKS],
             holder: Vec::new(),
+            mark: 0,
             lacking: [const { Vec::new() }; MAX_BLOCKS],
         }
     }
@@ -95,7 +70,8 @@ impl Sampler {
     #[inline(never)]
     fn sort_pointwise(&mut self, blocks: &Blocks, user: u32, items: &[u32], values: &[f32]) {
         for (&item, &value) in items.iter().zip(values) {
-            self.tiles[blocks.block_of(item)].push(Step { user, item, negative: item, value });
+            let row = blocks.row_of(item);
+            self.tiles[blocks.block_of(item)].push(Step { user, item: row, negative: row, value });
         }
     }
 
@@ -109,11 +85,14 @@ impl Sampler {
         values: &[f32],
         mut rng: SplitMix64,
     ) -> SplitMix64 {
-        self.holder.resize(blocks.block_of_item.len(), u32::MAX);
-        let holder = &mut self.holder[..];
-        items.iter().for_each(|&item| holder[item as usize] = user);
-        let is_negative = |item: &u32| holder[*item as usize] != user;
-        let mut candidates = &blocks.members;
+        if self.mark == u32::MAX || self.holder.len() != blocks.item_count() {
+            (self.holder, self.mark) = (vec![0; blocks.item_count()], 0);
+        }
+        self.mark += 1;
+        let (holder, mark) = (&mut self.holder[..], self.mark);
+        items.iter().for_each(|&item| holder[blocks.row_of(item) as usize] = mark);
+        let is_negative = |row: &u32| holder[*row as usize] != mark;
+        let mut candidates = &blocks.rows;
         if 2 * items.len() > blocks.dealt {
             for (lacking, members) in self.lacking.iter_mut().zip(candidates) {
                 lacking.clear();
@@ -126,7 +105,7 @@ impl Sampler {
             let candidates = &candidates[block][..];
             let draws = (0..MOST_DRAWS).map_while(|_| candidates.get(below(candidates.len(), &mut rng)));
             if let Some(negative) = draws.copied().find(is_negative) {
-                self.tiles[block].push(Step { user, item, negative, value });
+                self.tiles[block].push(Step { user, item: blocks.row_of(item), negative, value });
             }
         }
         rng

@@ -6,13 +6,18 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::SplitMix64;
 
+use super::blocks::Blocks;
 use super::grid::{Grid, Size};
-use super::sampler::{Blocks, Sampler};
+use super::packed::PackedItems;
+use super::sampler::Sampler;
 use super::schedule::Traffic;
 use super::step::{Sequence, Step};
-use super::{Progress, Rates, Records, Rule, Schedule, SharedTables, Slice, apply};
+use super::{Progress, Rates, Records, Rule, Schedule, SharedTables, Slice, Tables, apply};
 use crate::error::require;
 use crate::{Result, Workers};
+
+/// A shard's users and random numbers.
+type Shard<'a> = (&'a [u32], SplitMix64);
 
 /// Every random choice follows from the seed and the slice, so training can resume at any slice.
 pub struct Trainer {
@@ -28,6 +33,7 @@ pub struct Trainer {
     item_count: usize,
     /// One for each thread, kept for its buffers.
     samplers: Vec<Mutex<Sampler>>,
+    packed: Mutex<PackedItems>,
 }
 
 impl Trainer {
@@ -37,10 +43,10 @@ impl Trainer {
         schedule: Schedule,
         seed: u64,
         records: Records,
-        tables: SharedTables,
+        tables: Tables,
     ) -> Result<Self> {
-        let (pairs, item_count) = (records.pairs, tables.item_count());
-        require(pairs.users() == tables.user_count(), "each user needs one row")?;
+        let (pairs, item_count) = (records.pairs, tables.shape.rows(tables.items)?);
+        require(pairs.users() == tables.shape.rows(tables.users)?, "each user needs one row")?;
         require(records.values.len() == pairs.items.len(), "each record needs one value")?;
         pairs.validate(item_count)?;
         let mut occurs = vec![false; item_count];
@@ -52,7 +58,18 @@ impl Trainer {
         let grid = Grid::new(size, rule, schedule, workers.threads());
         let shards = deal_users(records, grid.slices * grid.shards, seed);
         let samplers = (0..workers.threads()).map(|_| Mutex::new(Sampler::new())).collect();
-        Ok(Self { workers, rule, schedule, seed, grid, shards, items, item_count, samplers })
+        Ok(Self {
+            workers,
+            rule,
+            schedule,
+            seed,
+            grid,
+            shards,
+            items,
+            item_count,
+            samplers,
+            packed: Mutex::default(),
+        })
     }
 
     pub fn slices_per_epoch(&self) -> usize {
@@ -60,14 +77,25 @@ impl Trainer {
     }
 
     /// Trains on each slice in turn. `records` and `tables` are those that `new` was given.
-    pub fn run(
-        &self,
-        records: Records,
-        tables: SharedTables,
-        slices: &[(Slice, Rates)],
-    ) -> Result<Vec<Progress>> {
-        let train = |&(slice, rates)| self.train(records, tables, slice, rates);
-        self.workers.install(|| slices.iter().map(train).collect())
+    pub fn run(&self, records: Records, tables: Tables, slices: &[(Slice, Rates)]) -> Result<Vec<Progress>> {
+        let Tables { users, items, shape } = tables;
+        let train_slice = |&(slice, rates)| {
+            let (blocks, shards) = self.deal(slice)?;
+            let train = |items: &mut [f32]| {
+                Ok(self.train(records, SharedTables::new(users, items, shape)?, &blocks, shards, rates))
+            };
+            match &blocks.packing {
+                Some(packing) => self.packed.lock().expect("an earlier panic").lend(
+                    &self.workers,
+                    items,
+                    shape.stride(),
+                    packing,
+                    train,
+                ),
+                None => train(items),
+            }
+        };
+        self.workers.install(|| slices.iter().map(train_slice).collect())
     }
 
     /// The steps that `run` applies for a slice, in the order that one thread applies them.
@@ -78,49 +106,64 @@ impl Trainer {
             let tiles = sampler.draw(self.rule, records, users, &blocks, rng);
             steps.extend(tiles.iter().flat_map(|tile| Sequence::interleaved(tile).iter()));
         }
-        Ok(steps)
+        let by_item = |step: Step| Step {
+            item: blocks.item_at(step.item),
+            negative: blocks.item_at(step.negative),
+            ..step
+        };
+        Ok(steps.into_iter().map(by_item).collect())
     }
 
-    fn train(&self, records: Records, tables: SharedTables, slice: Slice, rates: Rates) -> Result<Progress> {
-        let (blocks, shards) = self.deal(slice)?;
+    fn train(
+        &self,
+        records: Records,
+        tables: SharedTables,
+        blocks: &Blocks,
+        shards: Vec<Shard>,
+        rates: Rates,
+    ) -> Progress {
         let traffic = Traffic::new(self.schedule, self.grid);
         // Kept apart and added in a fixed order, so that the total is as repeatable as the model.
         let mut results = vec![Progress::default(); self.grid.shards];
-        self.workers.for_each(shards.zip(&mut results).enumerate(), |(shard, ((users, rng), result))| {
-            let tour = traffic.start(shard);
-            let mut sampler = self.samplers[self.workers.current_thread()].lock().expect("an earlier panic");
-            let tiles = sampler.draw(self.rule, records, users, &blocks, rng);
-            let mut loss = 0.0;
-            tour.visit_blocks(|block| {
-                loss += apply(
-                    self.workers.backend,
-                    self.rule,
-                    tables,
-                    rates,
-                    Sequence::interleaved(&tiles[block]),
-                );
-            });
-            *result = Progress { steps: tiles.iter().map(|tile| tile.len() as u64).sum(), loss };
-        });
-        Ok(Progress {
+        self.workers.for_each(
+            shards.into_iter().zip(&mut results).enumerate(),
+            |(shard, ((users, rng), result))| {
+                let tour = traffic.start(shard);
+                let mut sampler =
+                    self.samplers[self.workers.current_thread()].lock().expect("an earlier panic");
+                let tiles = sampler.draw(self.rule, records, users, blocks, rng);
+                let mut loss = 0.0;
+                tour.visit_blocks(|block| {
+                    loss += apply(
+                        self.workers.backend,
+                        self.rule,
+                        tables,
+                        rates,
+                        Sequence::interleaved(&tiles[block]),
+                    );
+                });
+                *result = Progress { steps: tiles.iter().map(|tile| tile.len() as u64).sum(), loss };
+            },
+        );
+        Progress {
             steps: results.iter().map(|result| result.steps).sum(),
             loss: results.iter().map(|result| result.loss).sum(),
-        })
+        }
     }
 
-    /// A slice's blocks, and the users and random numbers of each of its shards.
-    fn deal(
-        &self,
-        Slice { epoch, index }: Slice,
-    ) -> Result<(Blocks, impl Iterator<Item = (&[u32], SplitMix64)>)> {
+    /// A slice's blocks and shards.
+    fn deal(&self, Slice { epoch, index }: Slice) -> Result<(Blocks, Vec<Shard<'_>>)> {
         require(index < self.grid.slices, "an epoch has no such slice")?;
         let mut rng = generator(self.seed, &[epoch, index]);
-        let blocks = Blocks::deal(&self.items, self.item_count, self.grid.blocks, &mut rng);
+        let blocks = Blocks::deal(&self.items, self.item_count, self.grid, &mut rng);
         // Slices take their turns from a random start, and each shuffles its own shards.
         let turn = (index + generator(self.seed, &[epoch]).next_u32() as usize) % self.grid.slices;
         let mut shards: Vec<_> = self.shards[turn * self.grid.shards..][..self.grid.shards].iter().collect();
         shards.shuffle(&mut rng);
-        Ok((blocks, shards.into_iter().map(move |users| (&users[..], generator(rng.next_u64(), &[])))))
+        Ok((
+            blocks,
+            shards.into_iter().map(move |users| (&users[..], generator(rng.next_u64(), &[]))).collect(),
+        ))
     }
 }
 
@@ -129,8 +172,7 @@ impl Trainer {
 fn deal_users(records: Records, shard_count: usize, seed: u64) -> Vec<Vec<u32>> {
     let size = |&user: &u32| records.pairs.span(user).len();
     let users: Vec<u32> = (0..records.pairs.users() as u32).filter(|user| size(user) > 0).collect();
-    let mut runs: Vec<_> =
-        users.chunks((users.len() / shard_count / 32).clamp(1, super::grid::knob("RUN", 32))).collect();
+    let mut runs: Vec<_> = users.chunks((users.len() / shard_count / 32).clamp(1, 32)).collect();
     runs.shuffle(&mut generator(seed, &[]));
     let total: usize = users.iter().map(size).sum();
     let mut shards = vec![Vec::new(); shard_count];
