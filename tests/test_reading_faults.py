@@ -40,6 +40,8 @@ HEAD = "user,item,rating\n1,1,5\n\n"
         ('{"user":1,"item":1,"rating":5}\n\n{"user":2,"rating":5}\n', "line 3: the item id is missing"),
         ('{"user":1,"item":1,"rating":5}\n{"user":"a","item":1,"rating":5}\n', "line 2: 'user' is 'a'"),
         ('{"user":1,"item":1,"rating":5}\n{"user":1,\n', "line 2: not a JSON object"),
+        ('{"user":1,"item":1,"rating":5}\n{"user":1,"item":2,"rating":NaN}\n', "line 2: NaN is not JSON"),
+        ("1,1,5\n2,1,3\n3,1,4\nTotal,,12\n", "line 4: the item id is missing"),
         (b"PK\x03\x04rest of a workbook", "save it as CSV"),
         (b"PAR1 and no more", "not a sound Parquet file"),
     ],
@@ -137,7 +139,7 @@ def test_a_code_for_not_rated_is_named_and_then_counts_as_examined(write, cli, r
     summary = json.loads(cli("inspect", path, "--unrated", code, "--json"))
     assert (summary["ratings"], summary["unrated"], tuple(summary["scale"])) == (len(real), count, scale)
     assert cf.Popular().fit(cf.read_ratings(path, unrated=code)).recommend_one(1) == []
-    assert cf.read_ratings(path, scale=(-999, 99)).summary()["unrated"] == 0
+    assert cf.read_ratings(path, scale=(-999, 100)).summary()["unrated"] == 0
 
 
 @pytest.mark.parametrize(

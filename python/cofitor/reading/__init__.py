@@ -90,14 +90,17 @@ def _read(
     unrated: Any = None,
     duplicates: str | None = None,
 ) -> Ratings:
-    parts = Parts([drop_blank_rows(part) for part in read_parts(source, options)])
+    parts = Parts(map(drop_blank_rows, read_parts(source, options)))
     if not parts.length:
         raise InputError(f"{parts.name} has no rows")
+    parts = Parts(part for part in parts if part.length)
     values = (
         read_values(parts, unrated)
         if "rating" in options.wanted
         else np.full(parts.length, np.nan, np.float32)
     )
+    timestamps, why_none = read_timestamps(parts, options.date_format)
+    (users, user_indices), (items, item_indices) = options.cpu.map(partial(read_ids, parts), ("user", "item"))
     try:
         scale = Scale.of(values, bounds, purchase_threshold)
     except InputError as error:
@@ -108,8 +111,6 @@ def _read(
             f"{parts.place(row)}: the rating {values[row]:g} is outside the scale {scale}; "
             f'correct it or scale=, or give unrated={values[row]:g} if it means "not rated"'
         )
-    timestamps, why_none = read_timestamps(parts, options.date_format)
-    (users, user_indices), (items, item_indices) = options.cpu.map(partial(read_ids, parts), ("user", "item"))
     origin = Origin(parts.details) if why_none is None else Origin(parts.details, why_no_timestamps=why_none)
     rows = Rows(user_indices, item_indices, values, timestamps)
     del user_indices, item_indices, values, timestamps

@@ -44,8 +44,6 @@ class _Reader:
 
     def read(self) -> Part:
         batches = list(self.options.cpu.map(self._parse, self._batches()))
-        if not batches:
-            raise InputError(f"{self.file.name} has no rows")
         chunks = {role: [chunk for batch in batches for chunk in batch[role]] for role in self.layout.chosen}
         return Part(self.file.name, chunks, self.layout.details, typed=False, locate=self._locate)
 

@@ -1,6 +1,5 @@
 """Reads files that list items."""
 
-import csv
 import io
 from pathlib import Path
 
@@ -22,7 +21,7 @@ def read_item_list(path: Path, items: Vocabulary, encoding: str) -> pa.Array:
         for line in io.StringIO(text, newline=None):
             # A spreadsheet quotes some ids, and may leave separators for its empty columns.
             bare = line.strip().rstrip(",;\t")
-            unquoted = next(csv.reader([bare], delimiter="\0"), [""])[0].strip()
+            unquoted = bare[1:-1].replace('""', '"').strip() if bare[:1] == bare[-1:] == '"' else bare
             listed += [line.strip(), unquoted] if bare else []
     indices = items.match(pa.array(listed, pa.string())).reshape(-1, 2)
     known = [exact if exact >= 0 else tidied for exact, tidied in indices.tolist() if max(exact, tidied) >= 0]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -63,7 +64,11 @@ def _records(file: File, options: Options) -> Iterator[tuple[int, dict[str, Any]
         with file.decoding(options.encoding):
             text = line.decode()
         try:
-            record = json.loads(text)
+            record = json.loads(
+                text, parse_constant=partial(_refuse_constant, f"{file.name}, line {number:,}")
+            )
+        except InputError:
+            raise
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
@@ -71,3 +76,7 @@ def _records(file: File, options: Options) -> Iterator[tuple[int, dict[str, Any]
                 f"{file.name}, line {number:,}: not a JSON object; JSON Lines has one on each line"
             )
         yield number, record
+
+
+def _refuse_constant(place: str, word: str) -> None:
+    raise InputError(f"{place}: {word} is not JSON; write null")

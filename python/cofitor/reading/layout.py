@@ -56,7 +56,7 @@ def find_layout(name: str, text: str, options: Options) -> Layout:
     start = _named_header(records, options)
     header = start is not None
     if start is None:
-        start = next((at for at, (_, cells) in enumerate(records) if not _is_title(cells)), 0)
+        start = next((at for at, (_, cells) in enumerate(records) if not _is_title(cells, needed)), 0)
         header = _is_unnamed_header(records[start][1], [cells for _, cells in records[start + 1 :]], options)
     first = [cell.strip() for cell in records[start][1]]
     data = records[start + header :]
@@ -108,13 +108,13 @@ def _named_header(records: list[tuple[int, list[str]]], options: Options) -> int
     return None
 
 
-def _is_title(cells: list[str]) -> bool:
+def _is_title(cells: list[str], needed: int) -> bool:
+    """Words above data that has no header. A short row of numbers is a fault, and no title."""
     filled = [cell.strip() for cell in cells if cell.strip()]
-    return (
-        filled[0].startswith(("#", "%"))
-        and not any(map(is_number, filled[1:]))
-        or (len(filled) == 1 and " " in filled[0] and filled[0][0].isalpha())
-    )
+    if filled[0].startswith(("#", "%")):
+        return len(filled) < needed or not is_number(filled[needed - 1])
+    words = " ".join(filled).split()
+    return len(filled) < needed and len(words) > 1 and all(cell[0].isalpha() for cell in filled)
 
 
 def _is_unnamed_header(cells: list[str], below: list[list[str]], options: Options) -> bool:

@@ -67,7 +67,9 @@ def _read_file(file: File, options: Options) -> Part:
     with file.decoding(options.encoding):
         sample = next(file.blocks(options.encoding, 1 << 16), b"").decode()
     if not sample.strip():
-        raise InputError(f"{file.name} has no rows")
+        if any(block.strip() for block in file.blocks(options.encoding)):
+            raise InputError(f"{file.name} begins with a great many blank lines; remove them")
+        return Part(file.name, {"user": []}, {})
     if "\0" in sample:
         raise file.wrong_encoding(options.encoding)
     opening = "".join(sample[:200].split())
