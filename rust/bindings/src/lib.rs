@@ -1,12 +1,16 @@
 //! `cofitor._native`: conversions between NumPy arrays and the core. `_native.pyi` describes it.
 
 mod rank;
+mod sparse;
 mod train;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use cofitor_core::{Backend, Interactions, Shape, Workers};
-use numpy::{Element, PyReadonlyArray, PyReadonlyArray1, PyReadwriteArray1, PyUntypedArrayMethods};
+use cofitor_core::{Backend, Interactions, Records, Shape, Workers};
+use numpy::{
+    Element, PyArray1, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadwriteArray,
+    PyReadwriteArray1, PyUntypedArrayMethods,
+};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -39,6 +43,26 @@ where
         return Err(invalid("an array must be in row-major order"));
     }
     bytemuck::try_cast_slice(array.as_slice()?).map_err(invalid)
+}
+
+fn view_mut<'a, A, B, D>(array: &'a mut PyReadwriteArray<A, D>) -> PyResult<&'a mut [B]>
+where
+    A: Element + bytemuck::Pod,
+    B: bytemuck::Pod,
+    D: numpy::ndarray::Dimension,
+{
+    view::<A, B, D>(array)?;
+    Ok(bytemuck::cast_slice_mut(array.as_slice_mut()?))
+}
+
+/// Offsets, items and values.
+type CsrArrays = (Py<PyArray1<i64>>, Py<PyArray1<i32>>, Py<PyArray1<f32>>);
+
+fn with_records<T>(py: Python, arrays: &CsrArrays, work: impl FnOnce(Records) -> PyResult<T>) -> PyResult<T> {
+    let offsets = arrays.0.bind(py).try_readonly()?;
+    let items = arrays.1.bind(py).try_readonly()?;
+    let values = arrays.2.bind(py).try_readonly()?;
+    work(Records { pairs: interactions(&offsets, &items)?, values: view(&values)? })
 }
 
 fn interactions<'a>(
@@ -78,8 +102,8 @@ fn group_by_user(
     cpu: (&str, usize),
 ) -> PyResult<()> {
     let (users, items) = (view(&users)?, view(&items)?);
-    let offsets = bytemuck::cast_slice_mut(offsets.as_slice_mut()?);
-    let order = bytemuck::cast_slice_mut(order.as_slice_mut()?);
+    let offsets = view_mut(&mut offsets)?;
+    let order = view_mut(&mut order)?;
     compute(py, || cofitor_core::group_by_user(&workers(cpu)?, users, items, offsets, order))
 }
 
@@ -104,7 +128,9 @@ mod _native {
     #[pymodule_export]
     use super::rank::{Scorer, Screen};
     #[pymodule_export]
-    use super::train::{Trainer, apply_steps};
+    use super::sparse::{Product, sweep};
+    #[pymodule_export]
+    use super::train::{Trainer, apply_steps, fold_in};
     #[pymodule_export]
     use super::{available_threads, backends, crc32, group_by_user, row_stride};
 }

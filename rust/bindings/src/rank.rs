@@ -7,13 +7,41 @@ use pyo3::prelude::*;
 
 use crate::{compute, interactions, invalid, view, workers};
 
-type ListArrays<'py> = (Bound<'py, PyArray2<i32>>, Bound<'py, PyArray2<f32>>);
+pub type ListArrays<'py> = (Bound<'py, PyArray2<i32>>, Bound<'py, PyArray2<f32>>);
 
-fn to_arrays(py: Python, users: usize, lists: Lists) -> PyResult<ListArrays> {
+pub fn to_arrays(py: Python, users: usize, lists: Lists) -> PyResult<ListArrays> {
     let shape = (users, lists.width);
     let items = Array2::from_shape_vec(shape, bytemuck::cast_vec(lists.items)).map_err(invalid)?;
     let scores = Array2::from_shape_vec(shape, lists.scores).map_err(invalid)?;
     Ok((items.into_pyarray(py), scores.into_pyarray(py)))
+}
+
+/// `ranking.ranker.Eligible`: the hidden items as offsets and items, the allowed, the denied, and a length.
+#[derive(FromPyObject)]
+pub struct EligibleArrays<'py>(
+    (PyReadonlyArray1<'py, i64>, PyReadonlyArray1<'py, i32>),
+    Option<PyReadonlyArray1<'py, i32>>,
+    Option<PyReadonlyArray1<'py, i32>>,
+    #[allow(dead_code)] usize,
+);
+
+impl EligibleArrays<'_> {
+    pub fn view(&self) -> PyResult<Eligible<'_>> {
+        let Self((offsets, hidden), allowed, denied, _) = self;
+        Ok(Eligible {
+            allowed: allowed.as_ref().map(view).transpose()?,
+            denied: denied.as_ref().map(view).transpose()?.unwrap_or_default(),
+            hidden: interactions(offsets, hidden)?,
+        })
+    }
+}
+
+pub fn shaped_like<'py>(
+    py: Python<'py>,
+    items: &PyReadonlyArray2<i32>,
+    scores: Vec<f32>,
+) -> PyResult<Bound<'py, PyArray2<f32>>> {
+    Ok(Array2::from_shape_vec(items.dims(), scores).map_err(invalid)?.into_pyarray(py))
 }
 
 #[pyclass(frozen, module = "cofitor._native")]
@@ -62,28 +90,36 @@ impl Scorer {
         self.compute(py, cpu, rank::Screen::new).map(Screen)
     }
 
-    #[allow(clippy::too_many_arguments)]
     fn top_n<'py>(
         &self,
         py: Python<'py>,
         screen: &Screen,
         users: PyReadonlyArray1<i32>,
-        hidden: (PyReadonlyArray1<i64>, PyReadonlyArray1<i32>),
-        allowed: Option<PyReadonlyArray1<i32>>,
-        denied: Option<PyReadonlyArray1<i32>>,
+        eligible: EligibleArrays,
         width: usize,
         cpu: (&str, usize),
     ) -> PyResult<ListArrays<'py>> {
         let users = view(&users)?;
-        let eligible = Eligible {
-            allowed: allowed.as_ref().map(view).transpose()?,
-            denied: denied.as_ref().map(view).transpose()?.unwrap_or_default(),
-            hidden: interactions(&hidden.0, &hidden.1)?,
-        };
+        let eligible = eligible.view()?;
         let lists = self.compute(py, cpu, |workers, scorer| {
             rank::top_n(workers, scorer, &screen.0, users, eligible, width)
         })?;
         to_arrays(py, users.len(), lists)
+    }
+
+    fn score_lists<'py>(
+        &self,
+        py: Python<'py>,
+        users: PyReadonlyArray1<i32>,
+        items: PyReadonlyArray2<i32>,
+        cpu: (&str, usize),
+    ) -> PyResult<Bound<'py, PyArray2<f32>>> {
+        let (users, flat) = (view(&users)?, view(&items)?);
+        shaped_like(
+            py,
+            &items,
+            self.compute(py, cpu, |workers, scorer| rank::score_lists(workers, scorer, users, flat))?,
+        )
     }
 
     fn rerank<'py>(

@@ -1,14 +1,13 @@
 use cofitor_core::train::{
-    self, Rates, Records, Rule, Schedule, Sequence, SharedTables, Slice, Step, Tables,
+    self, FoldIn, Plan, Rates, Rule, Schedule, Sequence, SharedTables, Slice, Step, Tables,
 };
-use cofitor_core::{Backend, Shape};
+use cofitor_core::{Backend, Shape, Table};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::prelude::*;
 
-use crate::{compute, interactions, invalid, view, workers};
+use crate::{CsrArrays, compute, invalid, view, view_mut, with_records, workers};
 
-type CsrArrays = (Py<PyArray1<i64>>, Py<PyArray1<i32>>, Py<PyArray1<f32>>);
 /// The user table, the item table and the number of factors.
 type TableArrays = (Py<PyArray2<f32>>, Py<PyArray2<f32>>, usize);
 
@@ -16,21 +15,11 @@ fn rule(pairwise: bool) -> Rule {
     if pairwise { Rule::Pairwise } else { Rule::Pointwise }
 }
 
-fn with_records<T>(py: Python, arrays: &CsrArrays, work: impl FnOnce(Records) -> PyResult<T>) -> PyResult<T> {
-    let offsets = arrays.0.bind(py).try_readonly()?;
-    let items = arrays.1.bind(py).try_readonly()?;
-    let values = arrays.2.bind(py).try_readonly()?;
-    work(Records { pairs: interactions(&offsets, &items)?, values: view(&values)? })
-}
-
 fn with_tables<T>(py: Python, arrays: &TableArrays, work: impl FnOnce(Tables) -> PyResult<T>) -> PyResult<T> {
     let mut users = arrays.0.bind(py).try_readwrite()?;
     let mut items = arrays.1.bind(py).try_readwrite()?;
-    if !(users.is_c_contiguous() && items.is_c_contiguous()) {
-        return Err(invalid("a table must be in row-major order"));
-    }
     let shape = Shape::new(arrays.2).map_err(invalid)?;
-    work(Tables { users: users.as_slice_mut()?, items: items.as_slice_mut()?, shape })
+    work(Tables { users: view_mut(&mut users)?, items: view_mut(&mut items)?, shape })
 }
 
 #[pyclass(frozen, module = "cofitor._native")]
@@ -43,7 +32,8 @@ pub struct Trainer {
 #[pymethods]
 impl Trainer {
     #[new]
-    #[pyo3(signature = (records, tables, *, pairwise, deterministic, seed, cpu))]
+    #[pyo3(signature = (records, tables, *, pairwise, deterministic, seed, negative_popularity, cpu))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python,
         records: CsrArrays,
@@ -51,14 +41,14 @@ impl Trainer {
         pairwise: bool,
         deterministic: bool,
         seed: u64,
+        negative_popularity: f32,
         cpu: (&str, usize),
     ) -> PyResult<Self> {
         let schedule = if deterministic { Schedule::Deterministic } else { Schedule::Hogwild };
+        let plan = Plan { rule: rule(pairwise), schedule, seed, negative_popularity };
         let trainer = with_records(py, &records, |records| {
             with_tables(py, &tables, |tables| {
-                compute(py, || {
-                    train::Trainer::new(workers(cpu)?, rule(pairwise), schedule, seed, records, tables)
-                })
+                compute(py, || train::Trainer::new(workers(cpu)?, plan, records, tables))
             })
         })?;
         Ok(Self { trainer, records, tables })
@@ -113,6 +103,35 @@ pub fn apply_steps(
                 rates,
                 steps,
             ))
+        })
+    })
+}
+
+#[pyfunction]
+#[pyo3(signature = (records, users, items, factors, negatives, *, learning_rate, regularization, least_steps, least_epochs, cpu))]
+#[allow(clippy::too_many_arguments)]
+pub fn fold_in(
+    py: Python,
+    records: CsrArrays,
+    mut users: PyReadwriteArray2<f32>,
+    items: PyReadonlyArray2<f32>,
+    factors: usize,
+    negatives: Option<PyReadonlyArray1<i32>>,
+    learning_rate: f32,
+    regularization: f32,
+    least_steps: usize,
+    least_epochs: usize,
+    cpu: (&str, usize),
+) -> PyResult<()> {
+    let (users, items) = (view_mut(&mut users)?, view(&items)?);
+    let (rule, negatives) =
+        (rule(negatives.is_some()), negatives.as_ref().map(view).transpose()?.unwrap_or_default());
+    with_records(py, &records, |records| {
+        compute(py, || {
+            let items = Table::new(items, Shape::new(factors)?)?;
+            let job =
+                FoldIn { rule, items, negatives, regularization, learning_rate, least_steps, least_epochs };
+            train::fold_in(&workers(cpu)?, job, records, users)
         })
     })
 }

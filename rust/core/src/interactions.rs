@@ -39,3 +39,23 @@ impl<'a> Interactions<'a> {
         )
     }
 }
+
+/// A value for each pair: a sparse matrix.
+#[derive(Clone, Copy)]
+pub struct Records<'a> {
+    pub pairs: Interactions<'a>,
+    pub values: &'a [f32],
+}
+
+impl<'a> Records<'a> {
+    pub(crate) fn validate(&self, item_count: usize) -> Result<()> {
+        require(self.values.len() == self.pairs.items.len(), "each record needs one value")?;
+        self.pairs.validate(item_count)
+    }
+
+    #[inline]
+    pub(crate) fn row(&self, index: u32) -> impl Iterator<Item = (u32, f32)> + use<'a> {
+        let span = self.pairs.span(index);
+        self.pairs.items[span.clone()].iter().copied().zip(self.values[span].iter().copied())
+    }
+}

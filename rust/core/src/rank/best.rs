@@ -41,15 +41,19 @@ impl Best {
         Self { worst_first: BinaryHeap::with_capacity(capacity), capacity }
     }
 
+    /// Returns whether the entry got in.
     #[inline(always)]
-    pub fn offer(&mut self, entry: Entry) {
+    pub fn offer(&mut self, entry: Entry) -> bool {
         if self.worst_first.len() < self.capacity {
             self.worst_first.push(entry);
         } else if let Some(mut worst) = self.worst_first.peek_mut()
             && entry < *worst
         {
             *worst = entry;
+        } else {
+            return false;
         }
+        true
     }
 
     /// No entry with a lower score can still get in.

@@ -4,10 +4,12 @@ mod best;
 mod quantize;
 mod rerank;
 mod screen;
+mod sparse;
 mod top;
 
-pub use rerank::rerank;
+pub use rerank::{rerank, score_lists};
 pub use screen::Screen;
+pub use sparse::{Prior, Product};
 pub use top::{Eligible, top_n};
 
 use crate::error::require;

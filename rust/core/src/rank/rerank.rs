@@ -25,14 +25,10 @@ pub fn rerank(
     scorer.check_users(users)?;
     let given = candidates.width;
     let places = users.len() * given;
-    require(
-        candidates.items.len() == places && candidates.scores.len() == places,
-        "each user needs one list",
-    )?;
+    check_candidates(&candidates.items, places, scorer.items.rows)?;
+    require(candidates.scores.len() == places, "each candidate needs one score")?;
     require(width <= given, "a list cannot be longer than its candidates")?;
     require(trained.is_none_or(|flags| flags.len() == scorer.users.rows), "each user needs one flag")?;
-    let known = |&item: &u32| item == NO_ITEM || (item as usize) < scorer.items.rows;
-    require(candidates.items.iter().all(known), "no such item")?;
 
     let mut lists = Lists::empty(users.len(), width);
     let per_job = CANDIDATES_PER_JOB.div_ceil(given.max(1));
@@ -60,4 +56,26 @@ pub fn rerank(
         }
     });
     Ok(lists)
+}
+
+/// The score of each of `items`, which holds equally many for each user; NaN for `NO_ITEM`.
+pub fn score_lists(workers: &Workers, scorer: Scorer, users: &[u32], items: &[u32]) -> Result<Vec<f32>> {
+    scorer.check_users(users)?;
+    let width = items.len().checked_div(users.len()).unwrap_or(0);
+    check_candidates(items, users.len() * width, scorer.items.rows)?;
+    let mut scores = vec![f32::NAN; items.len()];
+    let jobs = items.chunks(CANDIDATES_PER_JOB).zip(scores.chunks_mut(CANDIDATES_PER_JOB)).enumerate();
+    workers.for_each(jobs, |(job, (items, scores))| {
+        dispatch!(workers.backend.level, simd => for ((place, &item), score) in (job * CANDIDATES_PER_JOB..).zip(items).zip(scores) {
+            if item != NO_ITEM {
+                *score = scorer.report(dot(simd, scorer.users.row(users[place / width]), scorer.items.row(item)));
+            }
+        });
+    });
+    Ok(scores)
+}
+
+pub(super) fn check_candidates(items: &[u32], places: usize, item_count: usize) -> Result<()> {
+    require(items.len() == places, "each user needs one list")?;
+    require(items.iter().all(|&item| item == NO_ITEM || (item as usize) < item_count), "no such item")
 }

@@ -26,6 +26,15 @@ pub struct Eligible<'a> {
     pub hidden: Interactions<'a>,
 }
 
+impl Eligible<'_> {
+    pub(super) fn check(&self, users: &[u32], item_count: usize, width: usize) -> Result<()> {
+        require(width <= item_count, "a list cannot be longer than the catalogue")?;
+        let known = |items: &[u32]| items.iter().all(|&item| (item as usize) < item_count);
+        let histories_known = users.iter().all(|&user| self.hidden.row(user).is_some_and(known));
+        require(histories_known && known(self.denied) && self.allowed.is_none_or(known), "no such item")
+    }
+}
+
 /// The `width` best eligible items for each of `users`. `screen` was made from `scorer`.
 pub fn top_n(
     workers: &Workers,
@@ -40,10 +49,7 @@ pub fn top_n(
     let same_model =
         screen.item_at.len() == item_count && screen.mean_factors.len() == scorer.items.shape.factors();
     require(same_model, "the screen belongs to another model")?;
-    require(width <= item_count, "a list cannot be longer than the catalogue")?;
-    let known = |items: &[u32]| items.iter().all(|&item| (item as usize) < item_count);
-    let histories_known = users.iter().all(|&user| eligible.hidden.row(user).is_some_and(known));
-    require(histories_known && known(eligible.denied) && eligible.allowed.is_none_or(known), "no such item")?;
+    eligible.check(users, item_count, width)?;
 
     let search =
         Search { scorer, screen, open: open_items(screen, eligible), hidden: eligible.hidden, width };

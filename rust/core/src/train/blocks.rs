@@ -4,11 +4,35 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 
 use super::grid::{Grid, MAX_BLOCKS};
+use crate::Interactions;
 
 pub(super) type PerBlock<T> = [Vec<T>; MAX_BLOCKS];
 
+/// The items that occur in the records; only they can be negatives.
+pub(super) struct Catalogue {
+    pub items: Vec<u32>,
+    /// For every item, how many times it stands among the candidates for a negative.
+    tickets: Vec<u32>,
+}
+
+impl Catalogue {
+    pub fn of(pairs: Interactions, item_count: usize, popularity: f32) -> Self {
+        let mut counts = vec![0_u32; item_count];
+        for user in 0..pairs.users() as u32 {
+            pairs.items[pairs.span(user)].iter().for_each(|&item| counts[item as usize] += 1);
+        }
+        let items: Vec<u32> = (0..item_count as u32).filter(|&item| counts[item as usize] > 0).collect();
+        let weight = |count: u32| f64::from(count).powf(popularity.into());
+        let mean = items.iter().map(|&item| weight(counts[item as usize])).sum::<f64>() / items.len() as f64;
+        let per_item = if popularity == 0.0 { 1.0 } else { 4.0 };
+        let tickets =
+            counts.iter().map(|&count| ((per_item * weight(count) / mean).round() as u32).max(1)).collect();
+        Self { items, tickets }
+    }
+}
+
 pub(super) struct Blocks {
-    /// Each block's rows in the table that the slice trains. Their counts differ by one at most.
+    /// Each block's rows in the table that the slice trains, each once for every ticket.
     pub rows: PerBlock<u32>,
     pub dealt: usize,
     block_of_item: Vec<u8>,
@@ -23,8 +47,9 @@ pub(super) struct Packing {
 }
 
 impl Blocks {
-    /// Deals `items`, which are all below `item_count`.
-    pub fn deal(items: &[u32], item_count: usize, grid: Grid, rng: &mut impl Rng) -> Self {
+    /// The blocks' counts of items differ by one at most.
+    pub fn deal(Catalogue { items, tickets }: &Catalogue, grid: Grid, rng: &mut impl Rng) -> Self {
+        let item_count = tickets.len();
         let mut labels: Vec<u8> = (0..grid.blocks as u8).cycle().take(items.len()).collect();
         labels.shuffle(rng);
         let mut rows = [const { Vec::new() }; MAX_BLOCKS];
@@ -40,7 +65,13 @@ impl Blocks {
             }
             Packing { item_at, row_of }
         });
-        Self { rows, dealt: items.len(), block_of_item, packing }
+        let mut blocks =
+            Self { rows: [const { Vec::new() }; MAX_BLOCKS], dealt: items.len(), block_of_item, packing };
+        blocks.rows = rows.map(|rows| {
+            let copies = |row| std::iter::repeat_n(row, tickets[blocks.item_at(row) as usize] as usize);
+            rows.into_iter().flat_map(copies).collect()
+        });
+        blocks
     }
 
     pub fn item_count(&self) -> usize {

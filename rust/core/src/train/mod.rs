@@ -1,6 +1,7 @@
 //! SGD for the two update rules. Drawing steps (`sampler`) is apart from applying them (`kernel`).
 
 mod blocks;
+mod fold_in;
 mod grid;
 mod group;
 mod hogwild;
@@ -12,13 +13,14 @@ mod schedule;
 mod step;
 mod trainer;
 
+pub use fold_in::{FoldIn, fold_in};
 pub use hogwild::SharedTables;
 pub use kernel::apply;
 pub use schedule::Schedule;
 pub use step::{Sequence, Step};
 pub use trainer::Trainer;
 
-use crate::{Interactions, Shape};
+use crate::{Records, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -28,11 +30,13 @@ pub enum Rule {
     Pointwise,
 }
 
-#[derive(Clone, Copy)]
-pub struct Records<'a> {
-    pub pairs: Interactions<'a>,
-    /// Each pair's weight or target.
-    pub values: &'a [f32],
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub rule: Rule,
+    pub schedule: Schedule,
+    pub seed: u64,
+    /// Negatives are drawn in step with their count of records raised to this, from 0 to 1.
+    pub negative_popularity: f32,
 }
 
 pub struct Tables<'a> {

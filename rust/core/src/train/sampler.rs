@@ -114,6 +114,6 @@ impl Sampler {
 
 /// A number below `bound`, by one multiplication. The bias is under `bound / 2⁶⁴`.
 #[inline(always)]
-fn below(bound: usize, rng: &mut impl Rng) -> usize {
+pub(super) fn below(bound: usize, rng: &mut impl Rng) -> usize {
     ((u128::from(rng.next_u64()) * bound as u128) >> 64) as usize
 }

@@ -6,13 +6,13 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::SplitMix64;
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Catalogue};
 use super::grid::{Grid, Size};
 use super::packed::PackedItems;
 use super::sampler::Sampler;
 use super::schedule::Traffic;
 use super::step::{Sequence, Step};
-use super::{Progress, Rates, Records, Rule, Schedule, SharedTables, Slice, Tables, apply};
+use super::{Plan, Progress, Rates, Records, SharedTables, Slice, Tables, apply};
 use crate::error::require;
 use crate::{Result, Workers};
 
@@ -22,54 +22,31 @@ type Shard<'a> = (&'a [u32], SplitMix64);
 /// Every random choice follows from the seed and the slice, so training can resume at any slice.
 pub struct Trainer {
     workers: Workers,
-    rule: Rule,
-    schedule: Schedule,
-    seed: u64,
+    plan: Plan,
     grid: Grid,
     /// The users of every shard of an epoch. Shards hold about equally many records.
     shards: Vec<Vec<u32>>,
-    /// The items that occur in the records; only they can be negatives.
-    items: Vec<u32>,
-    item_count: usize,
+    catalogue: Catalogue,
     /// One for each thread, kept for its buffers.
     samplers: Vec<Mutex<Sampler>>,
     packed: Mutex<PackedItems>,
 }
 
 impl Trainer {
-    pub fn new(
-        workers: Workers,
-        rule: Rule,
-        schedule: Schedule,
-        seed: u64,
-        records: Records,
-        tables: Tables,
-    ) -> Result<Self> {
+    pub fn new(workers: Workers, plan: Plan, records: Records, tables: Tables) -> Result<Self> {
         let (pairs, item_count) = (records.pairs, tables.shape.rows(tables.items)?);
         require(pairs.users() == tables.shape.rows(tables.users)?, "each user needs one row")?;
-        require(records.values.len() == pairs.items.len(), "each record needs one value")?;
-        pairs.validate(item_count)?;
-        let mut occurs = vec![false; item_count];
-        for user in 0..pairs.users() as u32 {
-            pairs.items[pairs.span(user)].iter().for_each(|&item| occurs[item as usize] = true);
-        }
-        let items: Vec<u32> = (0..item_count as u32).filter(|&item| occurs[item as usize]).collect();
-        let size = Size { steps: pairs.items.len(), items: items.len(), shape: tables.shape };
-        let grid = Grid::new(size, rule, schedule, workers.threads());
-        let shards = deal_users(records, grid.slices * grid.shards, seed);
+        records.validate(item_count)?;
+        require(
+            (0.0..=1.0).contains(&plan.negative_popularity),
+            "the power of popularity must be from 0 to 1",
+        )?;
+        let catalogue = Catalogue::of(pairs, item_count, plan.negative_popularity);
+        let size = Size { steps: pairs.items.len(), items: catalogue.items.len(), shape: tables.shape };
+        let grid = Grid::new(size, plan.rule, plan.schedule, workers.threads());
+        let shards = deal_users(records, grid.slices * grid.shards, plan.seed);
         let samplers = (0..workers.threads()).map(|_| Mutex::new(Sampler::new())).collect();
-        Ok(Self {
-            workers,
-            rule,
-            schedule,
-            seed,
-            grid,
-            shards,
-            items,
-            item_count,
-            samplers,
-            packed: Mutex::default(),
-        })
+        Ok(Self { workers, plan, grid, shards, catalogue, samplers, packed: Mutex::default() })
     }
 
     pub fn slices_per_epoch(&self) -> usize {
@@ -103,7 +80,7 @@ impl Trainer {
         let (blocks, shards) = self.deal(slice)?;
         let (mut sampler, mut steps) = (Sampler::new(), Vec::new());
         for (users, rng) in shards {
-            let tiles = sampler.draw(self.rule, records, users, &blocks, rng);
+            let tiles = sampler.draw(self.plan.rule, records, users, &blocks, rng);
             steps.extend(tiles.iter().flat_map(|tile| Sequence::interleaved(tile).iter()));
         }
         let by_item = |step: Step| Step {
@@ -122,7 +99,7 @@ impl Trainer {
         shards: Vec<Shard>,
         rates: Rates,
     ) -> Progress {
-        let traffic = Traffic::new(self.schedule, self.grid);
+        let traffic = Traffic::new(self.plan.schedule, self.grid);
         // Kept apart and added in a fixed order, so that the total is as repeatable as the model.
         let mut results = vec![Progress::default(); self.grid.shards];
         self.workers.for_each(
@@ -131,12 +108,12 @@ impl Trainer {
                 let tour = traffic.start(shard);
                 let mut sampler =
                     self.samplers[self.workers.current_thread()].lock().expect("an earlier panic");
-                let tiles = sampler.draw(self.rule, records, users, blocks, rng);
+                let tiles = sampler.draw(self.plan.rule, records, users, blocks, rng);
                 let mut loss = 0.0;
                 tour.visit_blocks(|block| {
                     loss += apply(
                         self.workers.backend,
-                        self.rule,
+                        self.plan.rule,
                         tables,
                         rates,
                         Sequence::interleaved(&tiles[block]),
@@ -154,10 +131,10 @@ impl Trainer {
     /// A slice's blocks and shards.
     fn deal(&self, Slice { epoch, index }: Slice) -> Result<(Blocks, Vec<Shard<'_>>)> {
         require(index < self.grid.slices, "an epoch has no such slice")?;
-        let mut rng = generator(self.seed, &[epoch, index]);
-        let blocks = Blocks::deal(&self.items, self.item_count, self.grid, &mut rng);
+        let mut rng = generator(self.plan.seed, &[epoch, index]);
+        let blocks = Blocks::deal(&self.catalogue, self.grid, &mut rng);
         // Slices take their turns from a random start, and each shuffles its own shards.
-        let turn = (index + generator(self.seed, &[epoch]).next_u32() as usize) % self.grid.slices;
+        let turn = (index + generator(self.plan.seed, &[epoch]).next_u32() as usize) % self.grid.slices;
         let mut shards: Vec<_> = self.shards[turn * self.grid.shards..][..self.grid.shards].iter().collect();
         shards.shuffle(&mut rng);
         Ok((
