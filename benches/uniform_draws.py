@@ -25,14 +25,14 @@ class UniformTrainer:
     slices_per_epoch = 1
 
     def __init__(self, training):
-        problem = training.problem
-        self.pairwise, self.backend = problem.pairwise, training.run.cpu.backend
-        self.tables = (training.users, training.items, training.recipe.factors)
+        problem, live = training.records, training.live
+        self.pairwise, self.backend = training.recipe.pairwise, training.run.cpu.backend
+        self.tables = (live.users, live.items, live.factors)
         self.rng = np.random.default_rng(training.run.seed)
         users = arrays.row_of_entries(problem.offsets)
         self.records = np.column_stack([users, problem.items, problem.items, problem.values.view(np.int32)])
         self.candidates = np.unique(problem.items)
-        self.positive = np.zeros((len(training.users), len(training.items)), bool)
+        self.positive = np.zeros((len(live.users), len(live.items)), bool)
         self.positive[users, problem.items] = True
         if self.pairwise and (self.positive.sum(axis=1) == len(self.candidates)).any():
             raise SystemExit("a user has every item, so plain rejection would never end")

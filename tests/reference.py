@@ -106,3 +106,14 @@ def metrics(ranked, relevant, k):
         "ndcg": sum(1 / np.log2(rank + 1) for rank in ranks) / ideal,
         "one_call": float(bool(ranks)),
     }
+
+
+def ease(x, user_weights, ridge, popularity_ridge):
+    """Column j holds the ridge regression of item j on all the other items."""
+    gram = x.T @ (user_weights[:, None] * x)
+    penalised = gram + np.diag(ridge + popularity_ridge * np.diag(gram))
+    weights = np.zeros_like(gram)
+    for j in range(len(gram)):
+        others = np.arange(len(gram)) != j
+        weights[others, j] = np.linalg.solve(penalised[others][:, others], gram[others, j])
+    return weights

@@ -78,7 +78,7 @@ def test_ids_match_when_only_one_file_had_ids_that_are_not_numbers(write):
 def test_a_purchase_is_what_it_was_in_training():
     model = cf.Popular().fit(from_rows([(user, item, 2 * rating) for user, item, rating in TRAIN]))
     # On its own, this test set would look like five stars.
-    with pytest.raises(cf.InputError, match=r"no test user can be judged.* 9\.4375 or more"):
+    with pytest.raises(cf.InputError, match=r"no user can be judged.* 9\.4375 or more"):
         cf.evaluate(model, from_rows([(1, 20, 5)]))
 
 

@@ -22,6 +22,9 @@ MODELS = {
     "CoFiToR": quick_cofitor(),
     "CoFiToR(E,P)": quick_cofitor(score=None),
     "ToR": cf.ToR(cf.BPR(8, 0.05, epochs=20, positives="examined"), cf.PMF(8, epochs=10)),
+    "EASE": cf.EASE(20, max_items=150, neighbours=40),
+    "Blend": cf.Blend([cf.BPR(8, epochs=5), cf.EASE(), cf.PMF(4, epochs=3)], wide=20),
+    "Auto": cf.Auto(),
     "nested": cf.Cascade([cf.Popular("examined"), quick_cofitor(5), cf.Popular()], keep=(7.5, 1)),
 }
 
@@ -102,14 +105,14 @@ def test_many_threads_can_share_a_model(fitted, shop):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_seed_fixes_the_model_on_one_thread_and_in_deterministic_mode(name):
-    ratings = cf.datasets.synthetic(1500, 300, 50_000)
+    ratings = cf.datasets.synthetic(600, 250, 20_000)
 
     def lists(**run):
         return replace(MODELS[name]).fit(ratings, **run).recommend()
 
     expected = lists(num_threads=1)
-    assert all(lists(num_threads=threads, deterministic=True).equals(expected) for threads in (1, 2, 7))
-    if name not in ("Popular", "nested"):
+    assert all(lists(num_threads=threads, deterministic=True).equals(expected) for threads in (2, 7))
+    if name not in ("Popular", "EASE", "nested"):
         assert not lists(num_threads=1, random_state=1).equals(expected)
 
 

@@ -100,3 +100,15 @@ def test_users_who_rated_everything_or_nearly_do_not_stall_training():
     assert 0 < model.curves["WeightedBPR"].steps.max() <= 4999
     assert model.recommend_one("all") == []
     assert [item for item, _ in model.recommend_one("nearly")] == [4999]
+
+
+def test_popular_negatives_are_drawn_in_step_with_a_power_of_their_count():
+    ratings = cf.datasets.synthetic(400, 40, 2000)
+    positive = dense(ratings) > 0
+    steps = np.concatenate(epochs_of(cf.WeightedBPR(2, negative_popularity=0.5), ratings, epochs=100))
+    assert not positive[steps[:, 0], steps[:, 2]].any()
+    chances = ~positive * np.sqrt(positive.sum(axis=0))
+    expected = 100 * positive.sum(axis=1) @ (chances / np.maximum(chances.sum(axis=1, keepdims=True), 1))
+    # Chances are rounded to whole tickets, about four an item.
+    assert np.bincount(steps[:, 2]) == pytest.approx(expected, rel=0.2)
+    assert np.corrcoef(np.bincount(steps[:, 2]), expected)[0, 1] > 0.8

@@ -102,7 +102,7 @@ def test_the_bounds_never_drop_an_item_that_belongs(backend, make, request, fact
     every_item = Lists(
         np.tile(np.arange(items, dtype=np.int32), (users, 1)), np.zeros((users, items), np.float32)
     )
-    in_full, scores = ranker.rerank(everyone, every_item, items, cpu, ordered=False), np.empty((users, items))
+    in_full, scores = ranker.rerank(everyone, every_item, items, cpu), np.empty((users, items))
     np.put_along_axis(scores, in_full.items, in_full.scores, axis=1)
     size = reference.Parameters(*map(np.abs, p.arrays())).scores()
     assert (np.abs(scores - p.scores()) <= 1e-5 * size + 1e-36).all()

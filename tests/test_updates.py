@@ -1,5 +1,7 @@
 """Every back end applies the same steps as the reference, and so does the code that `fit` runs."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import reference
@@ -52,7 +54,7 @@ def test_a_back_end_replays_steps_like_the_reference(backend, pairwise, case, ga
 
 def check_fit_against_reference(model, ratings, backend, seed, threads):
     start = model._training(ratings, Run(seed, Cpu(backend, 1), deterministic=True, progress=False))
-    expected = to_parameters(start.users, start.items, model.factors)
+    expected = to_parameters(start.live.users, start.live.items, model.factors)
     pairwise, losses = not isinstance(model, cf.PMF), []
     for epoch in range(model.epochs):
         steps = [
@@ -60,7 +62,8 @@ def check_fit_against_reference(model, ratings, backend, seed, threads):
             for index in range(start.trainer.slices_per_epoch)
             for step in unpack(start.trainer.steps(epoch, index))
         ]
-        gamma = model.learning_rate * (1 if pairwise else model.decay**epoch)
+        linear = pairwise and model.schedule == "linear"
+        gamma = model.learning_rate * (1 - linear * epoch / model.epochs if pairwise else model.decay**epoch)
         losses.append(
             reference.replay(expected, steps, pairwise, gamma, model.regularization) / max(len(steps), 1)
         )
@@ -74,7 +77,7 @@ def check_fit_against_reference(model, ratings, backend, seed, threads):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("kind", [cf.WeightedBPR, cf.PMF, cf.BPR])
+@pytest.mark.parametrize("kind", [cf.WeightedBPR, cf.PMF, cf.BPR, partial(cf.BPR, schedule="linear")])
 @settings(max_examples=12)
 @given(factors=st.sampled_from(FACTORS), seed=st.integers(0, 2**32), users=st.integers(8, 20))
 def test_fit_applies_its_draws_like_the_reference(backend, kind, factors, seed, users):

@@ -10,6 +10,8 @@ _Indices: TypeAlias = NDArray[np.int32]
 _Offsets: TypeAlias = NDArray[np.int64]
 _Lists: TypeAlias = tuple[_Indices, _Floats]
 _Tables: TypeAlias = tuple[_Floats, _Floats, int]  # users, items, factors
+_Sparse: TypeAlias = tuple[_Offsets, _Indices, _Floats]
+_Eligible: TypeAlias = tuple[tuple[_Offsets, _Indices], _Indices | None, _Indices | None, int]
 _Cpu: TypeAlias = tuple[str, int]  # back end, threads
 
 BIAS_COLUMNS: int
@@ -43,12 +45,13 @@ class Trainer:
 
     def __new__(
         cls,
-        records: tuple[_Offsets, _Indices, _Floats],
+        records: _Sparse,
         tables: _Tables,
         *,
         pairwise: bool,
         deterministic: bool,
         seed: int,
+        negative_popularity: float,
         cpu: _Cpu,
     ) -> Trainer: ...
     @property
@@ -73,12 +76,38 @@ class Scorer:
         self,
         screen: Screen,
         users: _Indices,
-        hidden: tuple[_Offsets, _Indices],
-        allowed: _Indices | None,
-        denied: _Indices | None,
+        eligible: _Eligible,
         width: int,
         cpu: _Cpu,
     ) -> _Lists: ...
+    def score_lists(self, users: _Indices, items: _Indices, cpu: _Cpu) -> _Floats: ...
     def rerank(
         self, users: _Indices, candidates: _Lists, trained: NDArray[np.uint8] | None, width: int, cpu: _Cpu
     ) -> _Lists: ...
+
+@final
+class Product:
+    """Rows of `left × right`, with `prior` added to each; `order` lists the columns by falling prior."""
+
+    def __new__(cls, left: _Sparse, right: _Sparse, prior: _Floats, order: _Indices) -> Product: ...
+    def dense(self, first: int, out: _Floats, cpu: _Cpu) -> None: ...
+    def top_n(self, rows: _Indices, eligible: _Eligible, width: int, cpu: _Cpu) -> _Lists: ...
+    def score_lists(self, rows: _Indices, items: _Indices, cpu: _Cpu) -> _Floats: ...
+
+def sweep(matrix: _Floats, start: int, stop: int, cpu: _Cpu) -> bool:
+    """One part of inverting a symmetric matrix; false if it is not positive definite."""
+
+def fold_in(
+    records: _Sparse,
+    users: _Floats,
+    items: _Floats,
+    factors: int,
+    negatives: _Indices | None,
+    *,
+    learning_rate: float,
+    regularization: float,
+    least_steps: int,
+    least_epochs: int,
+    cpu: _Cpu,
+) -> None:
+    """Train the rows of `users` against fixed items: pairwise if there are `negatives`, else pointwise."""

@@ -16,8 +16,12 @@ from cofitor.errors import (
     UnknownIdError,
 )
 from cofitor.evaluation import Report, evaluate
-from cofitor.models.cascade import Cascade, CoFiToR, ToR
 from cofitor.model_file import load
+from cofitor.models.auto import Auto
+from cofitor.models.blend import Blend
+from cofitor.models.cascade import Cascade, CoFiToR, ToR
+from cofitor.models.custom import Stage
+from cofitor.models.ease import EASE
 from cofitor.models.model import Model
 from cofitor.models.popular import Popular
 from cofitor.models.sgd import BPR, PMF, WeightedBPR
@@ -27,6 +31,10 @@ from cofitor.recommending import Fallback
 
 __all__ = [
     "BPR",
+    "EASE",
+    "Auto",
+    "Blend",
+    "Stage",
     "PMF",
     "Cascade",
     "CoFiToR",

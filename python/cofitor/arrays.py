@@ -1,10 +1,13 @@
 """Array types, and operations on long arrays that take little extra memory."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from cofitor import _native
+from cofitor.cpu import Cpu
 
 Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
@@ -28,11 +31,9 @@ def tally(indices: Indices, size: int, weights: NDArray[Any] | None = None) -> D
     return total
 
 
-def row_blocks(offsets: Longs) -> Iterator[tuple[slice, slice]]:
-    """Runs of whole rows that hold about a block of entries: (the rows, their entries)."""
-    cuts = np.unique(
-        np.r_[0, np.searchsorted(offsets, np.arange(BLOCK, offsets[-1], BLOCK)), len(offsets) - 1]
-    )
+def row_blocks(offsets: Longs, size: int = BLOCK) -> Iterator[tuple[slice, slice]]:
+    """Runs of whole rows that hold about `size` entries: (the rows, their entries)."""
+    cuts = np.unique(np.r_[0, np.searchsorted(offsets, np.arange(size, offsets[-1], size)), len(offsets) - 1])
     for first, last in zip(cuts[:-1], cuts[1:], strict=True):
         yield slice(first, last), slice(offsets[first], offsets[last])
 
@@ -65,6 +66,38 @@ def take(values: NDArray[Any], where: NDArray[Any]) -> NDArray[Any]:
         result[filled : filled + len(part)] = part
         filled += len(part)
     return result
+
+
+def grouped(rows: Indices, columns: Indices, row_count: int, cpu: Cpu) -> tuple[Longs, Longs]:
+    """Where each row starts once entries are sorted by row and column, and the order that sorts them."""
+    offsets, order = np.empty(row_count + 1, np.int64), np.empty(len(rows), np.int64)
+    _native.group_by_user(rows, columns, offsets, order, cpu.for_work(len(rows) * 1e-8))
+    return offsets, order
+
+
+class Sparse(NamedTuple):
+    """A matrix in compressed rows."""
+
+    offsets: Longs
+    items: Indices
+    values: Floats
+
+    @classmethod
+    def from_entries(
+        cls, rows: Indices, columns: Indices, values: Floats, row_count: int, cpu: Cpu
+    ) -> "Sparse":
+        offsets, order = grouped(rows, columns, row_count, cpu)
+        return cls(offsets, take(columns, order), take(values, order))
+
+    def select(self, keep: Flags) -> "Sparse":
+        if keep.all():
+            return self
+        return Sparse(
+            offsets_of(row_sums(self.offsets, keep)), take(self.items, keep), take(self.values, keep)
+        )
+
+    def transposed(self, columns: int, cpu: Cpu) -> "Sparse":
+        return Sparse.from_entries(self.items, row_of_entries(self.offsets), self.values, columns, cpu)
 
 
 def expect(array: object, dtype: type, *shape: int) -> None:

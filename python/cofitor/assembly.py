@@ -36,8 +36,7 @@ def assemble(
     count = len(rows.values)
     if count > _native.MAX_ROWS:
         raise LimitError(f"there are {count:,} ratings; the limit is {_native.MAX_ROWS:,}")
-    offsets, order = np.empty(len(users) + 1, np.int64), np.empty(count, np.int64)
-    _native.group_by_user(rows.users, rows.items, offsets, order, cpu.for_work(count * 1e-8))
+    offsets, order = arrays.grouped(rows.users, rows.items, len(users), cpu)
     del rows.users
     _keep(rows, order)
     del order

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cofitor import container
 from cofitor.errors import ModelFileError
 from cofitor.ratings import Ratings
+from cofitor.truth import Truth
 from cofitor.writing import check_writable
 
 LEAST_INTERVAL = 1.0
@@ -19,9 +20,13 @@ INTERVAL_PER_SAVE = 20
 class Checkpoint:
     """The tables and position of each stage so far. Stages are told apart by the order they train in."""
 
-    def __init__(self, path: Path, job: dict[str, Any], ratings: Ratings) -> None:
+    def __init__(self, path: Path, job: dict[str, Any], ratings: Ratings, validation: Truth | None) -> None:
         check_writable(path)
-        self.path, self.job = path, job | {"data": _fingerprint(ratings)}
+        self.path, self.job = (
+            path,
+            job
+            | {"data": _fingerprint(ratings), "valid": validation and container.checksum([validation.pairs])},
+        )
         self.stages: list[dict[str, Any]] = []
         self.begun = 0
         self.due = time.monotonic() + LEAST_INTERVAL
@@ -33,7 +38,7 @@ class Checkpoint:
                     )
                 self.stages = list(content["stages"])
 
-    def begin_stage(self, **state: NDArray[Any]) -> int:
+    def begin_stage(self, state: dict[str, NDArray[Any]]) -> int:
         """Fill the next stage's arrays if it had begun before, and return how many slices are done."""
         slices = 0
         if self.begun < len(self.stages):

@@ -40,10 +40,14 @@ def write(path: Path, content: dict[str, Any]) -> None:
     """Write a tree of JSON values and NumPy arrays."""
     parts: list[NDArray[Any]] = []
     size = 0
+    # An array that several stages share is written once.
+    entries: dict[int, dict[str, Any]] = {}
 
     def describe(array: NDArray[Any]) -> dict[str, Any]:
         nonlocal size
-        entry = {"$array": array.dtype.str, "shape": array.shape, "offset": size}
+        if id(array) in entries:
+            return entries[id(array)]
+        entries[id(array)] = entry = {"$array": array.dtype.str, "shape": array.shape, "offset": size}
         parts.extend((array, np.zeros(-array.nbytes % ALIGNMENT, np.uint8)))
         size += array.nbytes + parts[-1].nbytes
         return entry
@@ -95,6 +99,7 @@ def reading(path: Path, kind: str, mapped: bool = False) -> Iterator[dict[str, A
     except (
         InputError,
         ArithmeticError,
+        AssertionError,
         AttributeError,
         LookupError,
         RecursionError,

@@ -11,22 +11,25 @@ import pyarrow as pa
 from cofitor import _native, arrays, checks, container
 from cofitor.errors import InputError
 from cofitor.ids import Vocabulary, is_text
+from cofitor.models.auto import Auto
+from cofitor.models.blend import Blend
 from cofitor.models.cascade import Cascade, CoFiToR, ToR
+from cofitor.models.ease import EASE
 from cofitor.models.model import Model
 from cofitor.models.popular import Popular
 from cofitor.models.sgd import BPR, PMF, WeightedBPR
+from cofitor.ranking.blended import Blended
 from cofitor.ranking.chain import Chain
 from cofitor.ranking.curve import Curve
 from cofitor.ranking.factors import Factors
+from cofitor.ranking.item_weights import ItemWeights
 from cofitor.ranking.ranker import Ranker
 from cofitor.ratings import Ratings
 from cofitor.recommending import Fitted
 from cofitor.scale import Scale
 
-CLASSES = {
-    kind.__name__: kind
-    for kind in (WeightedBPR, PMF, BPR, Popular, Cascade, CoFiToR, ToR, Factors, Chain, Curve)
-}
+MODELS = (WeightedBPR, PMF, BPR, Popular, EASE, Cascade, CoFiToR, ToR, Blend, Auto)
+CLASSES = {kind.__name__: kind for kind in (*MODELS, Factors, ItemWeights, Chain, Blended, Curve)}
 
 
 def save(model: Model, path: Path) -> None:
@@ -64,9 +67,9 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Model:
         if not isinstance(model, Model) or not isinstance(ranker, Ranker):
             raise ValueError("it holds no model")
         ranker.validate(len(users), len(items))
+        model._set(_fitted=Fitted(history, ranker))
         if len(ranker.parts) != len(model.stage_names):
             raise ValueError("its settings and its stages do not match")
-        model._set(_fitted=Fitted(history, ranker))
         return model
 
 

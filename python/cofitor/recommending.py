@@ -22,6 +22,7 @@ MAX_K = 10_000_000
 MAX_TABLE_ROWS = 2**31 - 1
 SECONDS_PER_BATCH = 0.1
 PLACES_PER_BATCH = 1 << 19
+PAIRS_PER_BATCH = 1 << 14
 ONLY_USER = np.zeros(1, np.int32)
 
 
@@ -158,9 +159,12 @@ class Fitted:
         if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
             raise InputError(f"predict() takes pairs, but got {len(rows):,} users and {len(columns):,} items")
         rows, columns = np.broadcast_arrays(rows, columns)
-        scores = np.zeros((len(rows), 1), np.float32)
-        for block in arrays.blocks(len(rows), PLACES_PER_BATCH):
-            pairs = Lists(columns[block, None].copy(), scores[block])
-            threads = cpu.for_work(len(pairs.items) * 1e-7)
-            scores[block] = self.ranker.rerank(rows[block].copy(), pairs, 1, threads, ordered=False).scores
-        return scores[:, 0]
+        scores = np.empty(len(rows), np.float32)
+        # Some rankers do work for each user, which pairs in order of user can share.
+        order = np.argsort(rows, kind="stable")
+        for block in arrays.blocks(len(rows), PAIRS_PER_BATCH):
+            pairs = order[block]
+            scores[pairs] = self.ranker.score(
+                rows[pairs], columns[pairs, None], cpu.for_work(len(pairs) * 1e-7)
+            )[:, 0]
+        return scores

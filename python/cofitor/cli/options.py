@@ -16,12 +16,14 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 
 MODELS: dict[str, Callable[[], cf.Model]] = {
+    "auto": lambda: cf.Auto(),
     "cofitor": lambda: cf.CoFiToR(),
     "cofitor-ep": lambda: cf.CoFiToR(score=None),
     "tor": lambda: cf.ToR(),
     "weighted-bpr": lambda: cf.WeightedBPR(),
     "pmf": lambda: cf.PMF(),
     "bpr": lambda: cf.BPR(),
+    "ease": lambda: cf.EASE(),
     "popular": lambda: cf.Popular(),
 }
 # Users, items and ratings in a 60% training share of each public set.
@@ -98,7 +100,7 @@ fitting = _together(
 )
 
 modelling = _together(
-    click.option("--model", type=click.Choice(list(MODELS)), default="cofitor", help="The method."),
+    click.option("--model", type=click.Choice(list(MODELS)), default="auto", help="The method."),
     click.option("--factors", type=int, help="Factors in every stage."),
     click.option("--epochs", type=int, help="Epochs of every stage."),
     click.option("--learning-rate", type=float, help="The learning rate of every stage."),

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import cofitor as cf
 from cofitor.cli import options
 
 
@@ -32,6 +33,8 @@ def train(output: Path, checkpoint: Path | None, **given: Any) -> None:
     click.echo(f"Read {str(ratings).removeprefix('<Ratings: ').removesuffix('>')}.", err=True)
     started = time.perf_counter()
     model.fit(ratings, checkpoint=checkpoint, **options.fit_settings(given)).save(output)
+    if isinstance(model, cf.Auto):
+        click.echo(model.choices, err=True)
     if checkpoint is not None:
         checkpoint.unlink(missing_ok=True)
     click.echo(

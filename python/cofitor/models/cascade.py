@@ -1,22 +1,21 @@
 """Stages in sequence, and the named methods that are presets of it."""
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from cofitor import checks
-from cofitor.errors import InputError, OptionError
+from cofitor.errors import InputError
+from cofitor.models.composite import Composite, checked_stages, unfitted
 from cofitor.models.model import Model
 from cofitor.models.run import Run
 from cofitor.models.sgd import BPR, PMF, WeightedBPR
 from cofitor.ranking.chain import MAX_KEEP, Chain
 from cofitor.ratings import Ratings
-from cofitor.recommending import Fitted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Staged(Model):
+class Staged(Composite):
     """Stages train independently, and only lists pass between them."""
 
     @property
@@ -25,23 +24,12 @@ class Staged(Model):
         """The stages, and the list's length after each but the last."""
 
     @property
-    def stage_names(self) -> list[str]:
-        names = [type(stage).__name__ for stage in self._plan[0]]
-        repeated = {name for name, count in Counter(names).items() if count > 1}
-        return [f"{name} {at}" if name in repeated else name for at, name in enumerate(names, 1)]
+    def _stages(self) -> tuple[Model, ...]:
+        return self._plan[0]
 
-    def stage(self, which: int | str) -> Model:
-        """One stage as a fitted model in its own right, by its position from 0 or its name."""
-        fitted, names = self.fitted, self.stage_names
-        checks.choice("the stage", which, [*names, *range(len(names))])
-        at = names.index(which) if isinstance(which, str) else which
-        stage = replace(self._plan[0][at])
-        stage._set(_fitted=Fitted(fitted.history, fitted.ranker.parts[at]))
-        return stage
-
-    def _check(self, ratings: Ratings) -> None:
+    def _check(self, ratings: Ratings, run: Run) -> None:
         for stage in self._plan[0]:
-            stage._check(ratings)
+            stage._check(ratings, run)
 
     def _train(self, ratings: Ratings, run: Run) -> Chain:
         stages, keep = self._plan
@@ -60,9 +48,7 @@ class Cascade(Staged):
     keep: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.stages, list | tuple) or not self.stages:
-            raise OptionError("stages must be a list of models, such as [WeightedBPR(), BPR()]")
-        stages = tuple(unfitted("each stage", stage) for stage in self.stages)
+        stages = checked_stages(self.stages)
         self._set(stages=stages, keep=_checked_keep(self.keep, len(stages)))
 
     @property
@@ -112,10 +98,6 @@ class ToR(Preset):
 
     examine: Model = field(default_factory=lambda: BPR(positives="examined"))
     score: Model | None = field(default_factory=PMF)
-
-
-def unfitted(name: str, stage: object) -> Model:
-    return replace(checks.instance(name, stage, Model, "a model, such as BPR()"))  # type: ignore[type-abstract]
 
 
 def _checked_keep(keep: object, stages: int) -> tuple[float, ...]:

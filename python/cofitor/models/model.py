@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from cofitor.ratings import Origin, Ratings
 from cofitor.reading import as_ratings
 from cofitor.recommending import Fitted
 from cofitor.seeds import checked_seed
+from cofitor.truth import Truth
 
 Unknown = Literal["error", "popular"]
 
@@ -42,11 +44,16 @@ class Model(ABC):
     @abstractmethod
     def _train(self, ratings: Ratings, run: Run) -> Ranker: ...
 
-    def _check(self, ratings: Ratings) -> None:  # noqa: B027
+    def _check(self, ratings: Ratings, run: Run) -> None:  # noqa: B027
         """Refuse ratings that this model cannot learn from, before any stage has trained."""
 
     def _set(self, **values: object) -> None:
         vars(self).update(values)
+
+    def _with(self, fitted: Fitted | None) -> Self:
+        twin = copy.copy(self)
+        twin._set(_fitted=fitted)
+        return twin
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -72,8 +79,15 @@ class Model(ABC):
             name: curve for name, curve in zip(self.stage_names, curves, strict=True) if curve is not None
         }
 
+    def _shown_settings(self) -> dict[str, Any]:
+        """Keyword-only settings are the rarer ones, and show only when they are set."""
+        rare = {one.name: one.default for one in fields(self) if one.kw_only is True}
+        return {
+            name: value for name, value in self.settings.items() if name not in rare or rare[name] != value
+        }
+
     def __repr__(self) -> str:
-        call = f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
+        call = f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._shown_settings().items())})"
         if self._fitted is None:
             return call
         history = self._fitted.history
@@ -84,6 +98,7 @@ class Model(ABC):
         self,
         ratings: Any,
         *,
+        valid: Any = None,
         examinations: Any = None,
         purchases: Any = None,
         random_state: int | None = 0,
@@ -96,6 +111,7 @@ class Model(ABC):
 
         Args:
             ratings: `Ratings`, or anything that `read_ratings` reads with no options.
+            valid: Held-out ratings, for `Auto`'s choices, a blend's weights, `patience` and `curves`.
             examinations: A log of (user, item) views. They join the first stage and are never listed.
             purchases: A log of (user, item) purchases, which then replace the rating threshold.
             random_state: The seed, or `None` for a fresh one.
@@ -109,14 +125,26 @@ class Model(ABC):
         checks.choice("progress", progress, (None, True, False))
         run = Run(checked_seed(random_state), Cpu.choose(num_threads), deterministic, progress)
         ratings = with_logs(as_ratings(ratings, num_threads), examinations, purchases, num_threads)
-        self._check(ratings)
+        history = replace(ratings, timestamps=None, origin=Origin())
+        if valid is not None:
+            run = replace(
+                run,
+                validation=Truth.of(history, as_ratings(valid, num_threads), "validation").require_users(),
+            )
+        self._check(history, run)
         if checkpoint is not None:
             if random_state is None:
                 raise InputError("a checkpoint needs a fixed random_state, or the run could not resume")
-            job = {"settings": repr(replace(self)), "random_state": run.seed, "deterministic": deterministic}
-            run = replace(run, checkpoint=Checkpoint(checks.path("checkpoint", checkpoint), job, ratings))
-        history = replace(ratings, timestamps=None, origin=Origin())
-        self._set(_fitted=Fitted(history, self._train(ratings, run)))
+            job = {
+                "settings": repr(self._with(None)),
+                "random_state": run.seed,
+                "deterministic": deterministic,
+            }
+            run = replace(
+                run,
+                checkpoint=Checkpoint(checks.path("checkpoint", checkpoint), job, ratings, run.validation),
+            )
+        self._set(_fitted=Fitted(history, self._train(history, run)))
         return self
 
     @checks.public

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cofitor.checkpoint import Checkpoint
 from cofitor.cpu import Cpu
+from cofitor.truth import Truth
 
 
 @dataclass(frozen=True)
@@ -13,3 +14,4 @@ class Run:
     deterministic: bool
     progress: bool | None
     checkpoint: Checkpoint | None = None
+    validation: Truth | None = None

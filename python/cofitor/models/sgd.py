@@ -1,23 +1,22 @@
-"""The three stage models. Each is a reading of the ratings, trained by one of two update rules."""
+"""The three stage models. Each is a view of the ratings, trained by one of two update rules."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from cofitor import _native, arrays, checks
-from cofitor.arrays import Flags, Floats, Indices, Longs
+from cofitor import _native, arrays, checks, seeds
+from cofitor.arrays import Sparse
 from cofitor.errors import InputError
+from cofitor.models import views
 from cofitor.models.model import Model
 from cofitor.models.run import Run
-from cofitor.models.training import Problem, Recipe, Training
+from cofitor.models.training import Recipe, Training, starting_point
 from cofitor.ranking.factors import Factors
 from cofitor.ratings import Ratings
 
 MAX_EPOCHS = 10_000_000
-# A view with no rating says nothing about liking, so it weighs as the middle of the scale.
-VIEW_STARS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,33 +35,86 @@ class SgdModel(Model):
         )
 
     @abstractmethod
-    def _problem(self, ratings: Ratings) -> Problem: ...
+    def _start(self, ratings: Ratings, rng: np.random.Generator) -> tuple[Sparse, Factors]:
+        """The records to train on, and the tables to start from."""
 
-    def _rate(self, epoch: int) -> float:
-        return self.learning_rate
+    @property
+    @abstractmethod
+    def _recipe(self) -> Recipe: ...
 
     def _training(self, ratings: Ratings, run: Run) -> Training:
-        recipe = Recipe(type(self).__name__, self.factors, self.regularization, self.epochs, self._rate)
-        return Training(self._problem(ratings), recipe, run)
+        return Training(
+            *self._start(ratings, seeds.generator(run.seed, type(self).__name__)), self._recipe, run
+        )
 
     def _train(self, ratings: Ratings, run: Run) -> Factors:
         return self._training(ratings, run).finish()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WeightedBPR(SgdModel):
-    """What will they examine? BPR on every rated pair, weighted by (2^rating − 1) / 32."""
+class PairwiseModel(SgdModel):
+    _: KW_ONLY
+    schedule: Literal["constant", "linear"] = "constant"
+    negative_popularity: float = 0.0
+    patience: int | None = None
 
-    def _problem(self, ratings: Ratings) -> Problem:
-        weights = np.empty(len(ratings), np.float32)
-        for block in arrays.blocks(len(ratings)):
-            weights[block] = rating_weights(ratings.scale.to_stars(ratings.values[block]))
-        return _pairwise(ratings, ratings.offsets, ratings.item_indices, weights)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.choice("schedule", self.schedule, ("constant", "linear"))
+        self._set(negative_popularity=checks.number("negative_popularity", self.negative_popularity, 0, 1))
+        if self.patience is not None:
+            self._set(patience=checks.whole_number("patience", self.patience, 1, MAX_EPOCHS))
+
+    @abstractmethod
+    def _records(self, ratings: Ratings) -> Sparse: ...
+
+    def _check(self, ratings: Ratings, run: Run) -> None:
+        if self.patience is not None and run.validation is None:
+            raise InputError("patience stops training by validation, so fit needs valid=")
+
+    def _start(self, ratings: Ratings, rng: np.random.Generator) -> tuple[Sparse, Factors]:
+        records = self._records(ratings)
+        shares = arrays.tally(records.items, len(ratings.items)) / len(ratings.users)
+        return records, starting_point(
+            records, np.zeros(len(ratings.users)), shares - shares.mean(), self.factors, rng
+        )
+
+    def _rate(self, epoch: int) -> float:
+        return self.learning_rate * (1 - epoch / self.epochs if self.schedule == "linear" else 1)
+
+    @property
+    def _recipe(self) -> Recipe:
+        return Recipe(
+            type(self).__name__,
+            True,
+            self.regularization,
+            self.epochs,
+            self._rate,
+            self.negative_popularity,
+            self.patience,
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BPR(SgdModel):
-    """What will they purchase? BPR on the purchases, or with `positives="examined"` on every pair."""
+class WeightedBPR(PairwiseModel):
+    """What will they examine? BPR on every rated pair, weighted by (2^rating − 1) / 32.
+
+    Args:
+        schedule: `"linear"` lowers the learning rate to zero over the epochs.
+        negative_popularity: Draw negatives in step with their popularity raised to this, from 0 to 1.
+        patience: Keep the best epoch on `valid=`, and stop after this many that are no better.
+    """
+
+    def _records(self, ratings: Ratings) -> Sparse:
+        return views.weighted(ratings)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BPR(PairwiseModel):
+    """What will they purchase? BPR on the purchases, or with `positives="examined"` on every pair.
+
+    The other settings are those of `WeightedBPR`.
+    """
 
     positives: Literal["purchased", "examined"] = "purchased"
 
@@ -70,16 +122,16 @@ class BPR(SgdModel):
         super().__post_init__()
         checks.choice("positives", self.positives, ("purchased", "examined"))
 
-    def _check(self, ratings: Ratings) -> None:
+    def _check(self, ratings: Ratings, run: Run) -> None:
+        super()._check(ratings, run)
         if self.positives == "purchased" and not ratings.purchased().any():
             raise InputError(
                 f"BPR has no purchases to learn from: no rating reaches {ratings.scale.purchase_threshold:g} on "
                 f"the scale {ratings.scale}. Read the ratings with another scale= or purchase_threshold="
             )
 
-    def _problem(self, ratings: Ratings) -> Problem:
-        offsets, items = _pairs(ratings, ratings.purchased() if self.positives == "purchased" else None)
-        return _pairwise(ratings, offsets, items, np.ones(len(items), np.float32))
+    def _records(self, ratings: Ratings) -> Sparse:
+        return views.VIEWS[self.positives](ratings)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,37 +145,22 @@ class PMF(SgdModel):
         super().__post_init__()
         self._set(decay=checks.positive("decay", self.decay, most=1))
 
-    def _rate(self, epoch: int) -> float:
-        return self.learning_rate * self.decay**epoch
-
-    def _check(self, ratings: Ratings) -> None:
+    def _check(self, ratings: Ratings, run: Run) -> None:
         if np.isnan(ratings.values).all():
             raise InputError("PMF has no ratings to learn from: every row is a view with no rating")
 
-    def _problem(self, ratings: Ratings) -> Problem:
-        rated = ~np.isnan(ratings.values)
-        offsets, items = _pairs(ratings, None if rated.all() else rated)
-        targets = arrays.take(ratings.values, rated)
-        mean = float(targets.mean(dtype=np.float64))
-        targets -= np.float32(mean)
-        targets /= np.float32(ratings.scale.per_star)
-        user_bias = arrays.row_sums(offsets, targets) / np.maximum(np.diff(offsets), 1)
-        counts = arrays.tally(items, len(ratings.items))
-        item_bias = arrays.tally(items, len(counts), targets) / np.maximum(counts, 1)
-        return Problem(offsets, items, targets, False, user_bias, item_bias, ratings.scale.per_star, mean)
+    def _start(self, ratings: Ratings, rng: np.random.Generator) -> tuple[Sparse, Factors]:
+        mean = float(np.mean(ratings.values, dtype=np.float64, where=~np.isnan(ratings.values)))
+        records = views.scored(ratings, mean)
+        user_bias = arrays.row_sums(records.offsets, records.values) / np.maximum(np.diff(records.offsets), 1)
+        counts = arrays.tally(records.items, len(ratings.items))
+        item_bias = arrays.tally(records.items, len(counts), records.values) / np.maximum(counts, 1)
+        start = starting_point(records, user_bias, item_bias, self.factors, rng)
+        return records, replace(start, slope=ratings.scale.per_star, intercept=mean)
 
+    def _rate(self, epoch: int) -> float:
+        return self.learning_rate * self.decay**epoch
 
-def rating_weights(stars: Floats) -> Floats:
-    weights: Floats = (np.exp2(np.where(np.isnan(stars), np.float32(VIEW_STARS), stars)) - 1) / 32
-    return weights
-
-
-def _pairs(ratings: Ratings, keep: Flags | None) -> tuple[Longs, Indices]:
-    if keep is None:
-        return ratings.offsets, ratings.item_indices
-    return arrays.offsets_of(arrays.row_sums(ratings.offsets, keep)), arrays.take(ratings.item_indices, keep)
-
-
-def _pairwise(ratings: Ratings, offsets: Longs, items: Indices, weights: Floats) -> Problem:
-    shares = arrays.tally(items, len(ratings.items)) / len(ratings.users)
-    return Problem(offsets, items, weights, True, np.zeros(len(ratings.users)), shares - shares.mean())
+    @property
+    def _recipe(self) -> Recipe:
+        return Recipe(type(self).__name__, False, self.regularization, self.epochs, self._rate)

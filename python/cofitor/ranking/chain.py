@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from cofitor import checks
-from cofitor.arrays import Indices
+from cofitor.arrays import Floats, Indices
 from cofitor.cpu import Cpu
 from cofitor.ranking.ranker import Eligible, Lists, Ranker
 
@@ -19,7 +19,7 @@ class Chain(Ranker):
 
     @property
     def seconds_per_user(self) -> float:
-        return self.stages[0].seconds_per_user
+        return sum(stage.seconds_per_user for stage in self.stages)
 
     @property
     def parts(self) -> tuple[Ranker, ...]:
@@ -37,13 +37,27 @@ class Chain(Ranker):
         first, *later = self._lengths(k)
         lists = [self.stages[0].top(users, eligible, first, cpu)]
         for stage, length in zip(self.stages[1:], later, strict=True):
-            lists.append(stage.rerank(users, lists[-1], length, cpu, ordered=True))
+            lists.append(stage.rerank(users, lists[-1], length, cpu))
         return lists
 
     def top(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
         return self.trace(users, eligible, k, cpu)[-1]
 
-    def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu, ordered: bool) -> Lists:
+    def score(self, users: Indices, items: Indices, cpu: Cpu) -> Floats:
+        return self._later_scores(self.stages[1:], users, items, self.stages[0].score(users, items, cpu), cpu)
+
+    def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu) -> Lists:
         for stage, length in zip(self.stages, self._lengths(k), strict=True):
-            candidates, ordered = stage.rerank(users, candidates, length, cpu, ordered), True
+            candidates = stage.rerank(users, candidates, length, cpu)
         return candidates
+
+    def rescore(self, users: Indices, items: Indices, earlier: Floats, cpu: Cpu) -> Floats:
+        return self._later_scores(self.stages, users, items, earlier, cpu)
+
+    @staticmethod
+    def _later_scores(
+        stages: tuple[Ranker, ...], users: Indices, items: Indices, scores: Floats, cpu: Cpu
+    ) -> Floats:
+        for stage in stages:
+            scores = stage.rescore(users, items, scores, cpu)
+        return scores

@@ -1,6 +1,6 @@
 """The fitted form of BPR, PMF and `Popular`: a score is a user's row times an item's row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -67,15 +67,25 @@ class Factors(Ranker):
         if self.trained is not None:
             arrays.expect(self.trained, np.bool_, users)
 
-    def top(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
-        hidden, allowed, denied, most = eligible
-        return Lists(
-            *self._scorer.top_n(self._screen(cpu), users, hidden, allowed, denied, min(k, most), cpu)
-        )
+    def copy(self) -> "Factors":
+        users, items = (new_table(len(table), self.factors, USER_BIAS) for table in (self.users, self.items))
+        users[:], items[:] = self.users, self.items
+        return replace(self, users=users, items=items)
 
-    def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu, ordered: bool) -> Lists:
-        trained = self._trained_bytes if ordered else None
-        return Lists(*self._scorer.rerank(users, candidates, trained, min(k, candidates.items.shape[1]), cpu))
+    def top(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
+        return Lists(*self._scorer.top_n(self._screen(cpu), users, eligible, min(k, eligible.most), cpu))
+
+    def score(self, users: Indices, items: Indices, cpu: Cpu) -> Floats:
+        return self._scorer.score_lists(users, items, cpu)
+
+    def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu) -> Lists:
+        """A user who had nothing to train on keeps their list."""
+        width = min(k, candidates.items.shape[1])
+        return Lists(*self._scorer.rerank(users, candidates, self._trained_bytes, width, cpu))
+
+    def rescore(self, users: Indices, items: Indices, earlier: Floats, cpu: Cpu) -> Floats:
+        scores = self.score(users, items, cpu)
+        return scores if self.trained is None else np.where(self.trained[users, None], scores, earlier)
 
 
 def popularity(ratings: Ratings, positives: str, users: int) -> Factors:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cofitor.arrays import Floats, Indices, Longs
 from cofitor.cpu import Cpu
 
@@ -15,6 +17,13 @@ class Lists(NamedTuple):
 
     items: Indices
     scores: Floats
+
+
+def best_of(items: Indices, scores: Floats, k: int) -> Lists:
+    """Each row's best `k`. Ties keep their order, and NaN goes last."""
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    rows = np.arange(len(items))[:, None]
+    return Lists(items[rows, order], scores[rows, order])
 
 
 class Eligible(NamedTuple):
@@ -34,17 +43,25 @@ class Ranker(ABC):
         """Each user's best `k` eligible items."""
 
     @abstractmethod
-    def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu, ordered: bool) -> Lists:
-        """The best `k` of each user's candidates. If they are `ordered`, a ranker may keep that order."""
+    def score(self, users: Indices, items: Indices, cpu: Cpu) -> Floats:
+        """The score of each item in each user's row of `items`; NaN for `NO_ITEM`."""
+
+    def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu) -> Lists:
+        """The best `k` of each user's list. Ties keep their order."""
+        return best_of(candidates.items, self.score(users, candidates.items, cpu), k)
+
+    def rescore(self, users: Indices, items: Indices, earlier: Floats, cpu: Cpu) -> Floats:
+        """The scores that `rerank` gives to items that come with `earlier` ones."""
+        return self.score(users, items, cpu)
 
     @property
     @abstractmethod
     def seconds_per_user(self) -> float:
         """Roughly what `top` costs on one thread, for sizing batches."""
 
-    @abstractmethod
     def validate(self, users: int, items: int) -> None:
         """Raise `ValueError` unless the fields, which came from a file, suit these counts."""
+        raise ValueError("no file holds this kind of ranker")
 
     @property
     def parts(self) -> tuple["Ranker", ...]:

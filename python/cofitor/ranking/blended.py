@@ -1,0 +1,132 @@
+"""The fitted form of a blend: the first stage gives a wide list, and a weighted sum of features ranks it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cofitor import arrays, checks
+from cofitor.arrays import Doubles, Floats, Indices, Longs
+from cofitor.cpu import Cpu
+from cofitor.ranking.ranker import NO_ITEM, Eligible, Lists, Ranker, best_of
+from cofitor.ratings import Ratings
+
+TRAITS = 3
+FEATURES = 3 + TRAITS
+# The feature that orders a list as its stage does, with the most weight on the top.
+MAIN_FEATURE = 2
+
+
+def user_traits(ratings: Ratings, item_counts: Doubles) -> Floats:
+    """How much each user rates, how readily they purchase, and how popular their items are."""
+    lengths = np.maximum(np.diff(ratings.offsets), 1)
+    share = (arrays.row_sums(ratings.offsets, ratings.purchased()) + 1) / (lengths + 4)
+    popularity = arrays.take(np.log1p(item_counts).astype(np.float32), ratings.item_indices)
+    return np.column_stack(
+        [np.log(lengths), np.log(share), arrays.row_sums(ratings.offsets, popularity) / lengths]
+    ).astype(np.float32)
+
+
+def features(scores: Floats, wide: Floats, traits: Floats) -> Floats:
+    """Features, by (stage, feature, user, place), of scores by (stage, user, place).
+
+    They are relative to the scores of each user's wide list, in which NaN fills unused places.
+    """
+    listed = ~np.isnan(wide)
+    count, wide = (
+        np.maximum(listed.sum(axis=2, keepdims=True, dtype=np.float32), 1),
+        np.where(listed, wide, 0),
+    )
+    mean = wide.sum(axis=2, keepdims=True) / count
+    variance = np.square((wide - mean) * listed).sum(axis=2, keepdims=True) / count
+    # The floors keep a list of equal scores from turning rounding into a signal.
+    size = np.sqrt(variance + np.square(mean)) + 1e-15
+    result = np.empty((len(scores), FEATURES, *scores.shape[1:]), np.float32)
+    result[:, 0] = scores - mean
+    result[:, 1] = result[:, 0] / (np.sqrt(variance) + 1e-4 * size)
+    result[:, MAIN_FEATURE] = _soft_log(3 * scores / size)
+    result[:, 3:] = _soft_log(result[:, 1])[:, None] * traits.T[:, :, None]
+    return result
+
+
+def _soft_log(x: Floats) -> Floats:
+    """Close to x near zero and to a logarithm far from it."""
+    result: Floats = np.copysign(np.log1p(np.abs(x)), x)
+    return result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Blended(Ranker):
+    rankers: tuple[Ranker, ...]
+    # The unfitted model behind each ranker.
+    models: tuple[Any, ...]
+    hidden: tuple[Longs, Indices]
+    wide: int
+    weights: Floats  # by stage and feature
+    traits: Floats  # by user, standardised
+    trait_scale: Floats  # the mean and the spread that they were standardised by
+    # What validation showed, for reports: NDCG@5 of each stage's order and then of the blend's,
+    # each stage's share of the blend, the share of purchases in the wide list, and the count of users.
+    ndcg: Doubles
+    shares: Doubles
+    recall: float
+    judged: int
+
+    @property
+    def parts(self) -> tuple[Ranker, ...]:
+        return (*self.rankers, self)
+
+    @property
+    def seconds_per_user(self) -> float:
+        return sum(ranker.seconds_per_user + self.wide * 1e-7 for ranker in self.rankers)
+
+    def validate(self, users: int, items: int) -> None:
+        for ranker, _ in zip(self.rankers, self.models, strict=True):
+            ranker.validate(users, items)
+        checks.whole_number("wide", self.wide, 1, items)
+        arrays.expect_rows(*self.hidden, users, items)
+        arrays.expect(self.weights, np.float32, len(self.rankers), FEATURES)
+        arrays.expect(self.traits, np.float32, users, TRAITS)
+        arrays.expect(self.trait_scale, np.float32, 2, TRAITS)
+
+    def stage_scores(self, users: Indices, items: Indices, cpu: Cpu, first: Floats | None = None) -> Floats:
+        scores = [self.rankers[0].score(users, items, cpu) if first is None else first]
+        return np.stack(scores + [ranker.score(users, items, cpu) for ranker in self.rankers[1:]])
+
+    def blend(self, users: Indices, scores: Floats, wide: Floats) -> Floats:
+        blended = np.zeros(scores.shape[1:], np.float32)
+        for block in arrays.blocks(len(users), 1 + 30_000 // max(scores.shape[2], 1)):
+            terms = features(scores[:, block], wide[:, block], self.traits[users[block]])
+            terms *= self.weights[:, :, None, None]
+            # A running sum adds in one order whatever the shape, so a score does not depend on its batch.
+            blended[block] = np.add.accumulate(terms.reshape(self.weights.size, *terms.shape[2:]))[-1]
+        return blended
+
+    def _candidates(
+        self, users: Indices, eligible: Eligible, k: int, cpu: Cpu
+    ) -> tuple[Indices, Floats, Floats]:
+        """The candidates, their stages' scores, and their blended scores."""
+        first = self.rankers[0].top(users, eligible, max(k, self.wide), cpu)
+        scores = self.stage_scores(users, first.items, cpu, first.scores)
+        filtered = eligible.allowed is not None or eligible.denied is not None
+        wide = self._wide_scores(users, cpu) if filtered else scores[:, :, : self.wide]
+        return first.items, scores, self.blend(users, scores, wide)
+
+    def _wide_scores(self, users: Indices, cpu: Cpu) -> Floats:
+        """Those of the list with no filter, so that a filter never changes an item's score."""
+        first = self.rankers[0].top(users, Eligible(self.hidden, None, None, self.wide), self.wide, cpu)
+        return self.stage_scores(users, first.items, cpu, first.scores)
+
+    def top(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
+        items, _, blended = self._candidates(users, eligible, k, cpu)
+        return best_of(items, blended, k)
+
+    def trace(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> list[Lists]:
+        items, scores, blended = self._candidates(users, eligible, k, cpu)
+        return [*(best_of(items, stage, items.shape[1]) for stage in scores), best_of(items, blended, k)]
+
+    def score(self, users: Indices, items: Indices, cpu: Cpu) -> Floats:
+        distinct, place = np.unique(users, return_inverse=True)
+        wide = self._wide_scores(distinct, cpu)
+        scores = self.blend(users, self.stage_scores(users, items, cpu), wide[:, place])
+        return np.where(items == NO_ITEM, np.float32("nan"), scores)

@@ -1,0 +1,112 @@
+"""Held-out purchases in a model's indices, and how a ranker's lists do against them."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cofitor import arrays, metrics
+from cofitor.arrays import Doubles, Flags, Indices, Longs
+from cofitor.cpu import Cpu
+from cofitor.errors import CofitorWarning, InputError
+from cofitor.ranking.ranker import Lists, Ranker
+from cofitor.ratings import Ratings
+from cofitor.recommending import Fitted
+
+VALIDATION_K = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Truth:
+    history: Ratings
+    users: Indices  # those who are judged
+    relevant: Longs  # how many purchases each has, of items that the model knows or not
+    pairs: Longs
+    left_out: dict[str, int]
+
+    @classmethod
+    def of(cls, history: Ratings, held_out: Ratings, name: str = "test") -> "Truth":
+        bought = held_out.logged_purchases
+        if bought is None:
+            bought = history.scale.is_purchase(held_out.values)
+            if history.logged_purchases is not None:
+                _warn(
+                    f"the model learns from a purchase log, but the {name} data has none, so its top ratings stand in; give purchases="
+                )
+        users = history.users.match(held_out.users.ids)
+        relevant = arrays.row_sums(held_out.offsets, bought).astype(np.int64)
+        known, judged = users >= 0, (users >= 0) & (relevant > 0)
+        left_out = {
+            "no training rating": int((~known).sum()),
+            f"no {name} purchase": int((known & ~judged).sum()),
+        }
+        items = history.items.match(held_out.items.ids)[held_out.item_indices]
+        pairs = _keys(np.repeat(users, np.diff(held_out.offsets)), items)
+        if overlap := _count_trained_on(history, pairs):
+            _warn(
+                f"{overlap:,} of {len(held_out):,} {name} pairs were also trained on; they are never listed, so the metrics are too low"
+            )
+        return cls(history, users[judged], relevant[judged], np.sort(pairs[bought & (pairs >= 0)]), left_out)
+
+    def require_users(self) -> "Truth":
+        if not len(self.users):
+            reasons = " and ".join(f"{count:,} have {reason}" for reason, count in self.left_out.items())
+            threshold = self.history.scale.purchase_threshold
+            raise InputError(f"no user can be judged: {reasons} (a rating of {threshold:g} or more)")
+        return self
+
+    def sample(self, most: int, rng: np.random.Generator) -> "Truth":
+        chosen = np.sort(rng.permutation(len(self.users))[:most])
+        return replace(self, users=self.users[chosen], relevant=self.relevant[chosen])
+
+    def hits(self, items: Indices) -> Flags:
+        """Which places of the judged users' lists hold a purchase."""
+        return _among(_keys(self.users[:, None], items), self.pairs)
+
+    def lists(
+        self, ranker: Ranker, k: int, cpu: Cpu, progress: bool | None = False, trace: bool = False
+    ) -> list[Lists]:
+        """The judged users' lists: the final ones, or with `trace` those after each stage."""
+        fitted, found = Fitted(self.history, ranker), []
+        for block, threads in fitted.blocks(len(self.users), k, cpu, progress):
+            request = (self.users[block], fitted.eligible(), k, threads)
+            found.append(ranker.trace(*request) if trace else [ranker.top(*request)])
+        return [Lists(*map(np.concatenate, zip(*stage, strict=True))) for stage in zip(*found, strict=True)]
+
+    def ndcg_of(self, items: Indices, k: int = VALIDATION_K) -> Doubles:
+        return metrics.ndcg(self.hits(items[:, :k]), self.relevant, k)
+
+    def ndcg(self, ranker: Ranker, cpu: Cpu, k: int = VALIDATION_K) -> float:
+        return float(self.ndcg_of(self.lists(ranker, k, cpu)[0].items, k).mean())
+
+
+def _keys(users: Indices, items: Indices) -> Longs:
+    """One number for each pair, which is negative if either index is."""
+    return users.astype(np.int64) << 32 | items
+
+
+def _among(keys: Longs, known: Longs) -> Flags:
+    if not len(known):
+        return np.zeros(keys.shape, bool)
+    found: Flags = known.take(np.searchsorted(known, keys), mode="clip") == keys
+    return found
+
+
+def _count_trained_on(history: Ratings, pairs: Longs) -> int:
+    pairs, count = np.sort(pairs, kind="stable"), 0
+    for rows, entries in arrays.row_blocks(history.offsets):
+        firsts = np.arange(rows.start, rows.stop) << 32
+        known = (
+            np.repeat(firsts, np.diff(history.offsets[rows.start : rows.stop + 1]))
+            | history.item_indices[entries]
+        )
+        count += int(
+            _among(
+                pairs[slice(*np.searchsorted(pairs, [int(rows.start) << 32, int(rows.stop) << 32]))], known
+            ).sum()
+        )
+    return count
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, CofitorWarning, stacklevel=5)
