@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 import cofitor as cf
 from cofitor.cli.options import SHAPES
+from cofitor.models.views import examined
 
 GENERATED = SHAPES | {"million-items": (71_567, 1_000_000, 6_000_034)}
 
@@ -33,13 +34,14 @@ def copy_of(path, copy):
     return tuple(cf.read_ratings(table.filter(rows), scale=scale, duplicates="mean") for rows in parts)
 
 
-def matrix(ratings, values=None):
+def matrix(ratings, view=None):
     """A SciPy matrix with a row for each user, in the ratings' own indices."""
     from scipy.sparse import csr_matrix
 
-    values = np.ones(len(ratings), np.float32) if values is None else values
-    shape = (len(ratings.users), len(ratings.items))
-    return csr_matrix((values, ratings.item_indices, ratings.offsets.astype(np.int32)), shape, copy=True)
+    offsets, items, values = view or examined(ratings)
+    return csr_matrix(
+        (values, items, offsets.astype(np.int32)), (len(ratings.users), len(ratings.items)), copy=True
+    )
 
 
 def markdown(header, rows):

@@ -178,7 +178,7 @@ def test_the_demo_beats_the_baseline(cli):
     ndcg = next(line for line in lines if "ndcg" in line).index("ndcg") - 2
     baseline, final = (
         next(line[len(label) :] for line in lines if line[: len(label)] == label)
-        for label in (["Popular"], ["after", "BPR"])
+        for label in (["most", "purchased"], ["after", "BPR"])
     )
     assert float(final[ndcg]) > 2 * float(baseline[ndcg])
 

@@ -65,7 +65,7 @@ def check_fit_against_reference(model, ratings, backend, seed, threads):
         linear = pairwise and model.schedule == "linear"
         gamma = model.learning_rate * (1 - linear * epoch / model.epochs if pairwise else model.decay**epoch)
         losses.append(
-            reference.replay(expected, steps, pairwise, gamma, model.regularization) / max(len(steps), 1)
+            reference.replay(expected, steps, pairwise, gamma, model.regularization) / (len(steps) or np.nan)
         )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COFITOR_BACKEND", backend)
@@ -73,7 +73,7 @@ def check_fit_against_reference(model, ratings, backend, seed, threads):
             ratings, random_state=seed, num_threads=threads, deterministic=threads > 1
         ).fitted.ranker
     assert_tables_match((fitted.users, fitted.items, model.factors), expected)
-    assert fitted.curve.loss == pytest.approx(losses, rel=2e-3, abs=1e-6)
+    assert fitted.curve.loss == pytest.approx(losses, rel=2e-3, abs=1e-6, nan_ok=True)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

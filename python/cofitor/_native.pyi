@@ -24,6 +24,9 @@ def backends() -> list[str]:
     """The instruction sets that this CPU can run, the fastest first."""
 
 def row_stride(factors: int) -> int: ...
+def contains(rows: tuple[_Offsets, _Indices], pairs: _Offsets) -> NDArray[np.bool_]:
+    """For each key of user << 32 | item, whether that user's sorted row holds the item."""
+
 def crc32(bytes: NDArray[np.uint8], start: int) -> int: ...
 def group_by_user(users: _Indices, items: _Indices, offsets: _Offsets, order: _Offsets, cpu: _Cpu) -> None:
     """Fill `order` with the rows sorted by user, item and row, and `offsets` with each user's start."""

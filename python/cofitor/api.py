@@ -9,6 +9,7 @@ from cofitor.errors import (
     FileError,
     InputError,
     LimitError,
+    MissingExtraError,
     MissingFileError,
     ModelFileError,
     NotFittedError,
@@ -22,29 +23,34 @@ from cofitor.models.blend import Blend
 from cofitor.models.cascade import Cascade, CoFiToR, ToR
 from cofitor.models.custom import Stage
 from cofitor.models.ease import EASE
+from cofitor.models.external import External
 from cofitor.models.model import Model
 from cofitor.models.popular import Popular
 from cofitor.models.sgd import BPR, PMF, WeightedBPR
 from cofitor.ratings import Ratings
 from cofitor.reading import read_log, read_ratings
 from cofitor.recommending import Fallback
+from cofitor.study.comparison import Comparison, compare
+from cofitor.study.tuning import tune
 
 __all__ = [
     "BPR",
     "EASE",
+    "PMF",
     "Auto",
     "Blend",
-    "Stage",
-    "PMF",
     "Cascade",
     "CoFiToR",
     "CofitorError",
     "CofitorWarning",
+    "Comparison",
     "DivergenceError",
+    "External",
     "Fallback",
     "FileError",
     "InputError",
     "LimitError",
+    "MissingExtraError",
     "MissingFileError",
     "Model",
     "ModelFileError",
@@ -53,13 +59,16 @@ __all__ = [
     "Popular",
     "Ratings",
     "Report",
+    "Stage",
     "ToR",
     "UnknownIdError",
     "WeightedBPR",
     "__version__",
+    "compare",
     "datasets",
     "evaluate",
     "load",
     "read_log",
     "read_ratings",
+    "tune",
 ]

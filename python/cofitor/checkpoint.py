@@ -25,7 +25,7 @@ class Checkpoint:
         self.path, self.job = (
             path,
             job
-            | {"data": _fingerprint(ratings), "valid": validation and container.checksum([validation.pairs])},
+            | {"data": fingerprint(ratings), "valid": validation and container.checksum([validation.pairs])},
         )
         self.stages: list[dict[str, Any]] = []
         self.begun = 0
@@ -60,7 +60,7 @@ class Checkpoint:
             self.due = now + max(LEAST_INTERVAL, INTERVAL_PER_SAVE * (now - started))
 
 
-def _fingerprint(ratings: Ratings) -> list[float]:
+def fingerprint(ratings: Ratings) -> list[float]:
     columns = (ratings.offsets, ratings.item_indices, ratings.values, ratings.purchased())
     return [
         len(ratings),

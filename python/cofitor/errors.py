@@ -48,6 +48,10 @@ class MissingFileError(FileError, FileNotFoundError):
     """A file or folder does not exist."""
 
 
+class MissingExtraError(CofitorError, ImportError):
+    """An optional dependency is not installed."""
+
+
 class CofitorWarning(UserWarning):
     """A result is probably not what was meant."""
 

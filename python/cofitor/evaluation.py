@@ -1,75 +1,182 @@
 """Scores a model's lists against held-out purchases."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from cofitor import checks, metrics
+import numpy as np
+import pyarrow as pa
+
+from cofitor import arrays, checks, metrics
+from cofitor.arrays import Doubles, Indices
 from cofitor.cpu import Cpu
-from cofitor.errors import UnknownIdError
+from cofitor.errors import InputError, UnknownIdError
 from cofitor.merging import with_logs
 from cofitor.models.model import Model
+from cofitor.ranking.factors import popularity
+from cofitor.ranking.ranker import NO_ITEM
 from cofitor.reading import as_ratings
 from cofitor.recommending import checked_k
 from cofitor.truth import Truth
 
+ACTIVITY_GROUPS = 4
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Mapping[str, float]):
-    """The final list's mean metrics by name. `stages` has them for the top k after each stage."""
+    """The final list's metrics by name, such as `report["ndcg"]`, or `report["ndcg@10"]` for a later k.
 
-    k: int
-    stages: dict[str, dict[str, float]]
-    judged: int
-    left_out: dict[str, int]
+    Everything but the lists themselves is worked out when it is first asked for.
+    """
+
+    truth: Truth
+    # For each k, the judged users' lists after each stage.
+    lists: dict[int, dict[str, Indices]]
 
     @property
-    def _final(self) -> dict[str, float]:
-        return list(self.stages.values())[-1]
+    def k(self) -> int:
+        return next(iter(self.lists))
+
+    @property
+    def judged(self) -> int:
+        return len(self.truth.users)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many test users were not judged, by reason."""
+        return self.truth.left_out
+
+    @cached_property
+    def _item_shares(self) -> Doubles:
+        history = self.truth.history
+        return arrays.tally(history.item_indices, len(history.items)) / len(history.users)
+
+    def _per_user(self, items: Indices, k: int) -> dict[str, Doubles]:
+        return metrics.per_user(self.truth.hits(items[:, :k]), self.truth.relevant, k)
+
+    def _means(self, items: Indices, k: int) -> dict[str, float]:
+        listed = items[:, :k][items[:, :k] != NO_ITEM]
+        return {name: float(values.mean()) for name, values in self._per_user(items, k).items()} | {
+            "coverage": float(np.mean(np.bincount(listed, minlength=len(self._item_shares)) > 0)),
+            "popularity": float(self._item_shares[listed].sum() / max(len(listed), 1)),
+        }
+
+    def _final(self, k: int) -> Indices:
+        return list(self.lists[k].values())[-1]
+
+    @cached_property
+    def at(self) -> dict[int, dict[str, float]]:
+        """The final list's metrics for each k."""
+        return {k: self._means(self._final(k), k) for k in self.lists}
+
+    @cached_property
+    def stages(self) -> dict[str, dict[str, float]]:
+        """The metrics of the top k after each stage, and `held`: the share of purchases in its whole list."""
+        total = self.truth.relevant.sum()
+        return {
+            name: self._means(items, self.k) | {"held": float(self.truth.hits(items).sum() / total)}
+            for name, items in self.lists[self.k].items()
+        }
+
+    @cached_property
+    def baseline(self) -> dict[str, float]:
+        """The metrics of the most-purchased items."""
+        history = self.truth.history
+        ranker = popularity(history, "purchased", len(history.users))
+        return self._means(self.truth.lists(ranker, self.k, Cpu.choose(1))[0].items, self.k)
+
+    @cached_property
+    def per_user(self) -> pa.Table:
+        """A row for each judged user: user_id, their count of training ratings, and their metrics."""
+        history, users = self.truth.history, self.truth.users
+        about = {"user_id": history.users.ids.take(users), "ratings": np.diff(history.offsets)[users]}
+        return pa.table(about | self._per_user(self._final(self.k), self.k))
+
+    @cached_property
+    def by_activity(self) -> dict[str, dict[str, float]]:
+        """The metrics for about four equal groups of users, by their count of training ratings."""
+        counts, groups = self.per_user["ratings"].to_numpy(), {}
+        group = np.searchsorted(np.quantile(counts, np.arange(1, ACTIVITY_GROUPS) / ACTIVITY_GROUPS), counts)
+        for members in (group == number for number in np.unique(group)):
+            means = {
+                name: float(self.per_user[name].to_numpy()[members].mean())
+                for name in self.per_user.column_names[2:]
+            }
+            groups[f"{counts[members].min()} to {counts[members].max()} ratings"] = means | {
+                "users": int(members.sum())
+            }
+        return groups
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the per-user results, ready for JSON."""
+        parts = ("k", "at", "stages", "baseline", "by_activity", "judged", "left_out")
+        return {"metrics": dict(self)} | {name: getattr(self, name) for name in parts}
 
     def __getitem__(self, metric: str) -> float:
-        if metric not in self._final:
-            raise UnknownIdError(f"there is no metric {metric!r}; there are {', '.join(self)}")
-        return self._final[metric]
+        name, _, k = str(metric).partition("@")
+        try:
+            return self.at[int(k or self.k)][name]
+        except (KeyError, ValueError):
+            ks = ", ".join(map(str, self.at))
+            raise UnknownIdError(
+                f"there is no metric {metric!r}; there are {', '.join(self)}, at k = {ks}"
+            ) from None
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._final)
+        return iter(self.at[self.k])
 
     def __len__(self) -> int:
-        return len(self._final)
+        return len(self.at[self.k])
 
     def __repr__(self) -> str:
-        width = max(map(len, self.stages)) + len("after ")
-        lines = [f"top {self.k}".ljust(width) + "".join(f"{metric:>11}" for metric in self)]
-        for name, row in self.stages.items():
-            label = f"after {name}" if len(self.stages) > 1 else name
-            lines.append(label.ljust(width) + "".join(f"{value:11.4f}" for value in row.values()))
+        rows = {f"after {name}" if len(self.stages) > 1 else name: row for name, row in self.stages.items()}
+        rows |= {f"top {k}": row for k, row in self.at.items() if k != self.k}
+        rows |= {"most purchased": self.baseline} | self.by_activity
+        width, columns = max(map(len, rows)), [*self, "held"]
+        lines = [f"top {self.k}".ljust(width) + "".join(f"  {name:>6}" for name in columns)]
+        for label, row in rows.items():
+            cells = (f"  {row[name]:{max(len(name), 6)}.4f}" for name in columns if name in row)
+            lines.append(label.ljust(width) + "".join(cells))
         reasons = ", ".join(f"{count:,} with {reason}" for reason, count in self.left_out.items())
         return "\n".join([*lines, f"Judged {self.judged:,} test users; left out {reasons}."])
+
+
+def checked_ks(k: int | Sequence[int]) -> list[int]:
+    ks = [checked_k(one) for one in (k if isinstance(k, list | tuple | range) else [k])]
+    if not ks:
+        raise InputError("k must hold at least one length")
+    return ks
 
 
 @checks.public
 def evaluate(
     model: Model,
     test: Any,
-    k: int = 5,
+    k: int | Sequence[int] = 5,
     *,
     purchases: Any = None,
     num_threads: int | None = None,
     progress: bool | None = None,
 ) -> Report:
-    """Precision, recall, F1, NDCG and 1-call of each user's top k, with test purchases as relevant.
+    """Score each user's top k, for one k or several, with their test purchases as what is relevant.
 
     `test` is matched to the model by id, and a purchase is what it was in training, unless
     `purchases` gives a log of them. A user is judged if they have a training rating and a test purchase.
     """
     fitted = checks.instance("model", model, Model, "a fitted model").fitted  # type: ignore[type-abstract]
-    k, cpu = checked_k(k), Cpu.choose(num_threads)
+    ks, cpu = checked_ks(k), Cpu.choose(num_threads)
     test = with_logs(as_ratings(test, num_threads), None, purchases, num_threads)
-    truth, stages = Truth.of(fitted.history, test).require_users(), {}
-    for name, lists in zip(
-        model.stage_names, truth.lists(fitted.ranker, k, cpu, progress, trace=True), strict=True
-    ):
-        values = metrics.per_user(truth.hits(lists.items[:, :k]), truth.relevant, k)
-        stages[name] = {metric: float(column.mean()) for metric, column in values.items()}
-    return Report(k, stages, len(truth.users), truth.left_out)
+    return report_on(model._with(fitted), Truth.of(fitted.history, test).require_users(), ks, cpu, progress)
+
+
+def report_on(
+    model: Model, truth: Truth, ks: Sequence[int], cpu: Cpu, progress: bool | None = False
+) -> Report:
+    # A cascade's cuts depend on k, so each k has lists of its own.
+    traces = {k: truth.lists(model.fitted.ranker, k, cpu, progress, trace=True) for k in ks}
+    names = model.stage_names
+    return Report(
+        truth,
+        {k: {name: one.items for name, one in zip(names, trace, strict=True)} for k, trace in traces.items()},
+    )

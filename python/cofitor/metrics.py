@@ -7,6 +7,14 @@ import numpy as np
 
 from cofitor.arrays import Doubles, Flags, Longs
 
+PAPER_LABELS = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "ndcg": "NDCG",
+    "one_call": "1-call",
+}
+
 
 def ndcg(hits: Flags, relevant: Longs, k: int) -> Doubles:
     discounts = 1 / np.log2(np.arange(2, max(hits.shape[1], min(k, relevant.max())) + 2))
@@ -15,11 +23,13 @@ def ndcg(hits: Flags, relevant: Longs, k: int) -> Doubles:
 
 
 def per_user(hits: Flags, relevant: Longs, k: int) -> dict[str, Doubles]:
-    found = hits.sum(axis=1)
+    found, ranks = hits.sum(axis=1), np.arange(1, hits.shape[1] + 1)
     return {
         "precision": found / k,
         "recall": found / relevant,
         "f1": 2 * found / (k + relevant),
         "ndcg": ndcg(hits, relevant, k),
         "one_call": (found > 0).astype(np.float64),
+        "map": (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / np.minimum(relevant, k),
+        "mrr": (hits / ranks).max(axis=1, initial=0),
     }

@@ -73,6 +73,25 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Model:
         return model
 
 
+def save_ranker(ranker: Ranker, path: Path) -> None:
+    """For a study's unfinished work, which has many rankers on one history."""
+    container.write(path, {"kind": "stage", "ranker": _encode(ranker)})
+
+
+def load_ranker(path: Path, history: Ratings) -> Ranker:
+    with container.reading(path, "stage", mapped=True) as content:
+        ranker: Ranker = _decode(content["ranker"])
+        ranker.validate(len(history.users), len(history.items))
+        return ranker
+
+
+def is_ours(value: object) -> bool:
+    """Whether a model, and every model in its settings, is of a class that a file can hold."""
+    if isinstance(value, Model):
+        return CLASSES.get(type(value).__name__) is type(value) and is_ours(tuple(value.settings.values()))
+    return not isinstance(value, tuple) or all(map(is_ours, value))
+
+
 def _encode(value: Any) -> Any:
     if isinstance(value, Model | Ranker | Curve):
         if CLASSES.get(type(value).__name__) is not type(value):

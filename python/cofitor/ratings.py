@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from cofitor import arrays, checks
+from cofitor import _native, arrays, checks
 from cofitor.arrays import Flags, Floats, Indices, Longs
 from cofitor.errors import InputError
 from cofitor.ids import Ids, Vocabulary, to_arrow
@@ -72,6 +72,14 @@ class Ratings:
     def purchased(self) -> Flags:
         """Which rows are purchases: those logged as such, or else those rated highly enough."""
         return self.scale.is_purchase(self.values) if self.logged_purchases is None else self.logged_purchases
+
+    def holds(self, pairs: Longs) -> Flags:
+        """Which of these `arrays.pair_keys` have a row."""
+        return _native.contains((self.offsets, self.item_indices), pairs)
+
+    def as_history(self) -> Ratings:
+        """What a model keeps of its training data."""
+        return replace(self, timestamps=None, origin=Origin())
 
     def to_arrow(self) -> pa.Table:
         """The columns user_id, item_id, rating and, where known, timestamp and purchased."""

@@ -41,8 +41,8 @@ class Truth:
             f"no {name} purchase": int((known & ~judged).sum()),
         }
         items = history.items.match(held_out.items.ids)[held_out.item_indices]
-        pairs = _keys(np.repeat(users, np.diff(held_out.offsets)), items)
-        if overlap := _count_trained_on(history, pairs):
+        pairs = arrays.pair_keys(np.repeat(users, np.diff(held_out.offsets)), items)
+        if overlap := int(history.holds(pairs).sum()):
             _warn(
                 f"{overlap:,} of {len(held_out):,} {name} pairs were also trained on; they are never listed, so the metrics are too low"
             )
@@ -61,7 +61,7 @@ class Truth:
 
     def hits(self, items: Indices) -> Flags:
         """Which places of the judged users' lists hold a purchase."""
-        return _among(_keys(self.users[:, None], items), self.pairs)
+        return arrays.among(arrays.pair_keys(self.users[:, None], items), self.pairs)
 
     def lists(
         self, ranker: Ranker, k: int, cpu: Cpu, progress: bool | None = False, trace: bool = False
@@ -78,34 +78,6 @@ class Truth:
 
     def ndcg(self, ranker: Ranker, cpu: Cpu, k: int = VALIDATION_K) -> float:
         return float(self.ndcg_of(self.lists(ranker, k, cpu)[0].items, k).mean())
-
-
-def _keys(users: Indices, items: Indices) -> Longs:
-    """One number for each pair, which is negative if either index is."""
-    return users.astype(np.int64) << 32 | items
-
-
-def _among(keys: Longs, known: Longs) -> Flags:
-    if not len(known):
-        return np.zeros(keys.shape, bool)
-    found: Flags = known.take(np.searchsorted(known, keys), mode="clip") == keys
-    return found
-
-
-def _count_trained_on(history: Ratings, pairs: Longs) -> int:
-    pairs, count = np.sort(pairs, kind="stable"), 0
-    for rows, entries in arrays.row_blocks(history.offsets):
-        firsts = np.arange(rows.start, rows.stop) << 32
-        known = (
-            np.repeat(firsts, np.diff(history.offsets[rows.start : rows.stop + 1]))
-            | history.item_indices[entries]
-        )
-        count += int(
-            _among(
-                pairs[slice(*np.searchsorted(pairs, [int(rows.start) << 32, int(rows.stop) << 32]))], known
-            ).sum()
-        )
-    return count
 
 
 def _warn(message: str) -> None:

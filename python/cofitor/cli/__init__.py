@@ -53,6 +53,7 @@ for _command in (
     serving.recommend,
     experiments.demo,
     experiments.evaluate,
+    experiments.reproduce,
     experiments.bench,
 ):
     cofitor.add_command(_command)

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from pathlib import Path
 from typing import Any, Literal
 
 import click
@@ -18,11 +19,10 @@ def demo(threads: int | None) -> None:
     ratings = cf.datasets.synthetic()
     train, test = ratings.split(0.8, 0.2)
     click.echo(f"Generated {ratings}, and held out a fifth.")
-    for model in (cf.Popular(), cf.CoFiToR()):
-        started = time.perf_counter()
-        model.fit(train, num_threads=threads)
-        click.echo(f"\n{type(model).__name__}, trained in {time.perf_counter() - started:.1f} s:")
-        click.echo(cf.evaluate(model, test, num_threads=threads))
+    started = time.perf_counter()
+    model = cf.CoFiToR().fit(train, num_threads=threads)
+    click.echo(f"Trained CoFiToR in {time.perf_counter() - started:.1f} s.\n")
+    click.echo(cf.evaluate(model, test, num_threads=threads))
     user = train.users.as_list[0]
     click.echo(f"\nThe top 5 for user {user}:")
     for rank, (item, score) in enumerate(model.recommend_one(user, 5), 1):
@@ -30,7 +30,7 @@ def demo(threads: int | None) -> None:
 
 
 @click.command()
-@click.option("-k", default=5, help="The length of the lists.")
+@click.option("-k", default=[5], multiple=True, help="The length of the lists; repeatable.")
 @click.option(
     "--split",
     type=click.Choice(["random", "time", "user_time"]),
@@ -47,26 +47,44 @@ def demo(threads: int | None) -> None:
 @options.modelling
 @options.reading
 def evaluate(
-    k: int, split: Literal["random", "time", "user_time"], test_share: float, as_json: bool, **given: Any
+    k: tuple[int, ...],
+    split: Literal["random", "time", "user_time"],
+    test_share: float,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Hold out some of RATINGS, train on the rest, and score the lists."""
-    from cofitor.recommending import checked_k
+    from cofitor.evaluation import checked_ks
 
-    model, k = options.make_model(given), checked_k(k)
+    model, ks = options.make_model(given), checked_ks(k)
     train, test = options.read_ratings(given).split(
         1 - test_share, test_share, by=split, random_state=given["seed"]
     )
     report = cf.evaluate(
-        model.fit(train, **options.fit_settings(given)), test, k, num_threads=given["threads"]
+        model.fit(train, **options.fit_settings(given)), test, ks, num_threads=given["threads"]
     )
-    facts = {
-        "k": k,
-        "metrics": dict(report),
-        "stages": report.stages,
-        "judged": report.judged,
-        "left_out": report.left_out,
-    }
-    click.echo(json.dumps(facts, indent=2) if as_json else report)
+    click.echo(json.dumps(report.to_dict(), indent=2) if as_json else report)
+
+
+@click.command()
+@click.option("-o", "--output", required=True, type=options.PATH, help="The folder for the results.")
+@click.option("--with", "extra", default="", metavar="MODELS", help="More rows, such as auto,ease,popular.")
+@options.fitting
+@options.reading
+def reproduce(output: Path, extra: str, **given: Any) -> None:
+    """Run the paper's whole study on RATINGS. The same command resumes it."""
+    from cofitor import checks
+    from cofitor.models.run import Run
+    from cofitor.study import paper
+
+    models = []
+    for name in filter(None, map(str.strip, extra.lower().split(","))):
+        checks.choice("each of --with", name, ("auto", "ease", "popular"))
+        models.append(options.MODELS[name]())
+    run = Run.of(**options.fit_settings(given), progress=None)
+    rows = {type(model).__name__: model for model in models}
+    click.echo(paper.reproduce(options.read_ratings(given), given["ratings"][0].stem, output, rows, run))
+    click.echo(f"\nWrote the tables, the figure and the settings to {output}.", err=True)
 
 
 @click.command()

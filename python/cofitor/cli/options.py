@@ -109,10 +109,18 @@ modelling = _together(
 )
 
 
+def _source(path: Path) -> Path:
+    """A name such as ml-1m that is no file stands for that MovieLens set."""
+    from cofitor.datasets import grouplens
+
+    prefix, _, size = str(path).partition("-")
+    return grouplens.archive(size) if prefix == "ml" and size in grouplens.MD5 and not path.exists() else path
+
+
 def read_ratings(given: dict[str, Any]) -> cf.Ratings:
     """The ratings that the `reading` options describe."""
     settings = {name: given[name] for name in READ_SETTINGS}
-    ratings = cf.read_ratings(given["ratings"], **settings, num_threads=given["threads"])
+    ratings = cf.read_ratings(list(map(_source, given["ratings"])), **settings, num_threads=given["threads"])
     logs = {
         name: cf.read_log(
             given[name],

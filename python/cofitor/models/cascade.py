@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cofitor import checks
 from cofitor.errors import InputError
@@ -22,6 +22,9 @@ class Staged(Composite):
     @abstractmethod
     def _plan(self) -> tuple[tuple[Model, ...], tuple[float, ...]]:
         """The stages, and the list's length after each but the last."""
+
+    @abstractmethod
+    def _with_stages(self, stages: Sequence[Model], keep: tuple[float, ...]) -> Model: ...
 
     @property
     def _stages(self) -> tuple[Model, ...]:
@@ -55,6 +58,9 @@ class Cascade(Staged):
     def _plan(self) -> tuple[tuple[Model, ...], tuple[float, ...]]:
         return tuple(self.stages), tuple(self.keep or ())
 
+    def _with_stages(self, stages: Sequence[Model], keep: tuple[float, ...]) -> Model:
+        return Cascade(stages, keep)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Preset(Staged):
@@ -78,6 +84,10 @@ class Preset(Staged):
         return tuple(value for value in self.settings.values() if isinstance(value, Model)), tuple(
             self.keep or ()
         )
+
+    def _with_stages(self, stages: Sequence[Model], keep: tuple[float, ...]) -> Model:
+        names = [name for name, value in self.settings.items() if isinstance(value, Model)]
+        return replace(self, keep=keep, **dict(zip(names, stages, strict=True)))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,10 +21,9 @@ from cofitor.merging import with_logs
 from cofitor.models.run import Run
 from cofitor.ranking.curve import Curve
 from cofitor.ranking.ranker import Ranker
-from cofitor.ratings import Origin, Ratings
+from cofitor.ratings import Ratings
 from cofitor.reading import as_ratings
 from cofitor.recommending import Fitted
-from cofitor.seeds import checked_seed
 from cofitor.truth import Truth
 
 Unknown = Literal["error", "popular"]
@@ -121,11 +120,9 @@ class Model(ABC):
             progress: Whether to show a bar. By default, long fits do in terminals and notebooks.
             checkpoint: A file that keeps the progress. The same call resumes from it.
         """
-        checks.choice("deterministic", deterministic, (True, False))
-        checks.choice("progress", progress, (None, True, False))
-        run = Run(checked_seed(random_state), Cpu.choose(num_threads), deterministic, progress)
+        run = Run.of(random_state, num_threads, deterministic, progress)
         ratings = with_logs(as_ratings(ratings, num_threads), examinations, purchases, num_threads)
-        history = replace(ratings, timestamps=None, origin=Origin())
+        history = ratings.as_history()
         if valid is not None:
             run = replace(
                 run,

@@ -42,6 +42,10 @@ class SgdModel(Model):
     @abstractmethod
     def _recipe(self) -> Recipe: ...
 
+    @property
+    def _is_prefix_of_longer_runs(self) -> bool:
+        return True
+
     def _training(self, ratings: Ratings, run: Run) -> Training:
         return Training(
             *self._start(ratings, seeds.generator(run.seed, type(self).__name__)), self._recipe, run
@@ -78,6 +82,10 @@ class PairwiseModel(SgdModel):
         return records, starting_point(
             records, np.zeros(len(ratings.users)), shares - shares.mean(), self.factors, rng
         )
+
+    @property
+    def _is_prefix_of_longer_runs(self) -> bool:
+        return self.schedule == "constant" and self.patience is None
 
     def _rate(self, epoch: int) -> float:
         return self.learning_rate * (1 - epoch / self.epochs if self.schedule == "linear" else 1)

@@ -20,6 +20,8 @@ SECONDS_PER_CALL = 0.03
 VALIDATIONS = 25
 # No sound model comes near this, and sums of such values' products still fit a float32.
 LARGEST_VALUE = 1e12
+# Steps at a lower rate are lost in float32's rounding, so they are not taken.
+NEGLIGIBLE_RATE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Training:
     def finish(self) -> Factors:
         """Train to the last epoch, or until validation has not improved for `patience` epochs."""
         epochs, patience, validation = self.recipe.epochs, self.recipe.patience, self.run.validation
+        validation = validation if self.run.record_curves or patience is not None else None
         gap = max(1, min(epochs // VALIDATIONS, (patience or epochs) // 3))
         for epoch in self.pausing_at([*range(gap, epochs, gap), epochs] if validation else [epochs]):
             if validation is None or epoch == 0:
@@ -121,11 +124,12 @@ class Training:
             if not all(np.abs(table[rows]).max() < LARGEST_VALUE for rows in _row_blocks(table)):
                 raise self._diverged(done - 1)
         trained, steps = np.diff(self.records.offsets) > 0, self.steps[:done].copy()
-        curve = Curve(steps, self.losses[:done] / np.maximum(steps, 1), self.ndcg[:done].copy())
+        curve = Curve(steps, self.losses[:done] / np.where(steps > 0, steps, np.nan), self.ndcg[:done].copy())
         return replace(tables, trained=None if trained.all() else trained, curve=curve)
 
     def _run_slices(self, count: int) -> None:
         places = [divmod(self.slices_done + n, self.trainer.slices_per_epoch) for n in range(count)]
+        places = [(epoch, index) for epoch, index in places if self.recipe.rate(epoch) > NEGLIGIBLE_RATE]
         slices = [(epoch, index, self.recipe.rate(epoch)) for epoch, index in places]
         results = self.trainer.run(slices, self.recipe.regularization)
         for (epoch, _), (steps, loss) in zip(places, results, strict=True):

@@ -11,6 +11,10 @@ from cofitor.ranking.ranker import Eligible, Lists, Ranker
 MAX_KEEP = 1e6
 
 
+def list_length(k: int, multiple: float) -> int:
+    return math.ceil(k * multiple - 1e-9)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Chain(Ranker):
     stages: tuple[Ranker, ...]
@@ -31,7 +35,7 @@ class Chain(Ranker):
             checks.number("keep", multiple, 1, MAX_KEEP)
 
     def _lengths(self, k: int) -> list[int]:
-        return [math.ceil(k * multiple - 1e-9) for multiple in (*self.keep, 1)]
+        return [list_length(k, multiple) for multiple in (*self.keep, 1)]
 
     def trace(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> list[Lists]:
         first, *later = self._lengths(k)

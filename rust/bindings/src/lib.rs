@@ -107,6 +107,17 @@ fn group_by_user(
     compute(py, || cofitor_core::group_by_user(&workers(cpu)?, users, items, offsets, order))
 }
 
+#[pyfunction]
+fn contains<'py>(
+    py: Python<'py>,
+    rows: (PyReadonlyArray1<i64>, PyReadonlyArray1<i32>),
+    pairs: PyReadonlyArray1<i64>,
+) -> PyResult<Bound<'py, PyArray1<bool>>> {
+    let (rows, pairs) = (interactions(&rows.0, &rows.1)?, view::<_, u64, _>(&pairs)?);
+    let found = compute(py, || Ok(pairs.iter().map(|&pair| rows.contains((pair >> 32) as u32, pair as u32)).collect()))?;
+    Ok(PyArray1::from_vec(py, found))
+}
+
 /// The same checksum as `zlib.crc32`, several times as fast.
 #[pyfunction]
 fn crc32(py: Python, bytes: PyReadonlyArray1<u8>, start: u32) -> PyResult<u32> {
@@ -132,5 +143,5 @@ mod _native {
     #[pymodule_export]
     use super::train::{Trainer, apply_steps, fold_in};
     #[pymodule_export]
-    use super::{available_threads, backends, crc32, group_by_user, row_stride};
+    use super::{available_threads, backends, contains, crc32, group_by_user, row_stride};
 }

@@ -28,6 +28,10 @@ impl<'a> Interactions<'a> {
         ((user as usize) < self.users()).then(|| self.items.get(self.span(user)))?
     }
 
+    pub fn contains(&self, user: u32, item: u32) -> bool {
+        self.row(user).is_some_and(|row| row.binary_search(&item).is_ok())
+    }
+
     /// Checks that every row holds items below `item_count`, in rising order.
     pub(crate) fn validate(&self, item_count: usize) -> Result<()> {
         let sound = |row: &[u32]| {

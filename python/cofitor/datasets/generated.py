@@ -1,4 +1,4 @@
-"""Ratings to try the library on."""
+"""Generated ratings."""
 
 import numpy as np
 import pyarrow as pa

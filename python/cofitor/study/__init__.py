@@ -1,0 +1,1 @@
+"""Experiments: tuning, comparing, and the paper's whole study."""

@@ -1,0 +1,178 @@
+"""Chooses a model's settings by validation NDCG."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations_with_replacement, product
+from typing import Any
+
+from cofitor import checks
+from cofitor.errors import DivergenceError, InputError
+from cofitor.extras import require
+from cofitor.models.cascade import Staged
+from cofitor.models.composite import unfitted
+from cofitor.models.ease import EASE
+from cofitor.models.model import Model
+from cofitor.models.run import Run
+from cofitor.models.sgd import SgdModel
+from cofitor.ranking.chain import list_length
+from cofitor.ranking.ranker import Lists
+from cofitor.reading import as_ratings
+from cofitor.recommending import checked_k
+from cofitor.study.fits import Fits
+from cofitor.truth import Truth
+
+PAPER_GRID: dict[str, Sequence[Any]] = {"regularization": (0.001, 0.01, 0.1), "epochs": (100, 500, 1000)}
+EASE_GRID: dict[str, Sequence[Any]] = {"regularization": (10, 30, 100, 300, 1000, 3000)}
+LENGTHS = (10, 5, 3, 2, 1)
+# The ends of each log-uniform range that a timed search draws from.
+RANGES = {
+    SgdModel: {"regularization": (3e-4, 0.2), "learning_rate": (0.003, 0.3), "epochs": (10, 500)},
+    EASE: {"regularization": (1.0, 1e4)},
+}
+
+
+@checks.public
+def tune(
+    model: Model,
+    train: Any,
+    valid: Any,
+    *,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    list_lengths: bool = False,
+    seconds: float | None = None,
+    k: int = 5,
+    random_state: int | None = 0,
+    num_threads: int | None = None,
+    deterministic: bool = False,
+    progress: bool | None = None,
+) -> Model:
+    """Return a copy of `model` with the settings that have the best NDCG on `valid`, fitted on `train`.
+
+    Args:
+        grid: The values to try for each setting, in every stage that has it. By default the paper's
+            regularisations and epochs, or ridges for `EASE`. Every combination of stages is scored.
+        list_lengths: Also choose a cascade's `keep`.
+        seconds: Search with Optuna in place of a grid, and start no trial after this long.
+    """
+    model, k = unfitted("model", model), checked_k(k)
+    if seconds is not None and grid is not None:
+        raise InputError("give grid= or seconds=, not both")
+    run = Run.of(random_state, num_threads, deterministic, progress)
+    train = as_ratings(train, num_threads)
+    truth = Truth.of(train, as_ratings(valid, num_threads), "validation").require_users()
+    fits = Fits(train, replace(run, validation=truth))
+    if seconds is not None:
+        return _timed_search(model, fits, truth, k, list_lengths, checks.positive("seconds", seconds))
+    return grid_search(model, fits, truth, k, grid, list_lengths)
+
+
+def _stages_of(model: Model) -> tuple[Model, ...]:
+    return model._plan[0] if isinstance(model, Staged) else (model,)
+
+
+def _keeps(model: Model, list_lengths: bool) -> list[tuple[float, ...]]:
+    own = model._plan[1] if isinstance(model, Staged) else ()
+    return (
+        list(dict.fromkeys([own, *combinations_with_replacement(LENGTHS, len(own))]))
+        if list_lengths
+        else [own]
+    )
+
+
+def _rebuilt(model: Model, stages: Sequence[Model], keep: tuple[float, ...]) -> Model:
+    return model._with_stages(stages, keep) if isinstance(model, Staged) else stages[0]
+
+
+def grid_search(
+    model: Model,
+    fits: Fits,
+    truth: Truth,
+    k: int,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    list_lengths: bool = False,
+) -> Model:
+    stages, cpu = _stages_of(model), fits.run.cpu
+    known = {name for stage in stages for name in stage.settings}
+    for name, values in (grid or {}).items():
+        if name not in known or not isinstance(values, list | tuple | range) or not values:
+            raise InputError(
+                f"grid[{name!r}] must list values for a setting of a stage{checks.suggestion(name, known - {name})}"
+            )
+    variants = [_variants(stage, grid) for stage in stages]
+    fits.prepare(variant for options in variants for variant in options)
+    rankers = [[fits.ranker(variant) for variant in options] for options in variants]
+
+    def outcomes(
+        chosen: tuple[Model, ...], lists: Lists | None, keep: tuple[float, ...]
+    ) -> Iterator[tuple[float, tuple[Model, ...]]]:
+        """Combinations that begin alike share those stages' lists."""
+        depth = len(chosen)
+        length = list_length(k, (*keep, 1)[depth])
+        for variant, ranker in zip(variants[depth], rankers[depth], strict=True):
+            narrowed = (
+                truth.lists(ranker, length, cpu)[0]
+                if lists is None
+                else ranker.rerank(truth.users, lists, length, cpu)
+            )
+            if depth + 1 < len(stages):
+                yield from outcomes((*chosen, variant), narrowed, keep)
+            else:
+                yield float(truth.ndcg_of(narrowed.items, k).mean()), (*chosen, variant)
+
+    results = (
+        (ndcg, chosen, keep)
+        for keep in _keeps(model, list_lengths)
+        for ndcg, chosen in outcomes((), None, keep)
+    )
+    return fits.model(_rebuilt(model, *max(results, key=lambda result: result[0])[1:]))
+
+
+def _variants(stage: Model, grid: Mapping[str, Sequence[Any]] | None) -> list[Model]:
+    if grid is None:
+        grid = EASE_GRID if isinstance(stage, EASE) else PAPER_GRID
+    axes = {name: values for name, values in grid.items() if name in stage.settings}
+    return (
+        [replace(stage, **dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
+        if axes
+        else [stage]
+    )
+
+
+def _timed_search(
+    model: Model, fits: Fits, truth: Truth, k: int, list_lengths: bool, seconds: float
+) -> Model:
+    optuna, keeps = require("optuna", "tune"), _keeps(model, list_lengths)
+    best: list[tuple[float, Model]] = []
+
+    def draw(trial: Any, at: int, stage: Model) -> Model:
+        ranges = next((ranges for kind, ranges in RANGES.items() if isinstance(stage, kind)), {})
+        ask = {int: trial.suggest_int, float: trial.suggest_float}
+        drawn = {
+            name: ask[type(low)](f"{at}.{name}", low, high, log=True) for name, (low, high) in ranges.items()
+        }
+        return replace(stage, **drawn) if drawn else stage
+
+    def objective(trial: Any) -> float:
+        stages = [draw(trial, at, stage) for at, stage in enumerate(_stages_of(model))]
+        keep = keeps[trial.suggest_categorical("keep", range(len(keeps)))]
+        try:
+            # A store of its own, since no later trial draws the same stage.
+            fitted = Fits(fits.history, fits.run).model(_rebuilt(model, stages, keep))
+        except DivergenceError:
+            return 0.0
+        ndcg = truth.ndcg(fitted.fitted.ranker, fits.run.cpu, k)
+        best[:] = [max([*best, (ndcg, fitted)], key=lambda pair: pair[0])]
+        return ndcg
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        study = optuna.create_study(
+            direction="maximize", sampler=optuna.samplers.TPESampler(seed=fits.run.seed % 2**32)
+        )
+        study.optimize(objective, timeout=seconds)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    if not best:
+        raise DivergenceError("no trial finished without diverging; give more seconds")
+    return best[0][1]
