@@ -171,7 +171,8 @@ def main():
                 for key in list(jobs) * args.rounds:
                     rates[key].append(jobs[key]())
                 machine = f"{args.threads} threads of {throughput.cpu_name()} ({Cpu.choose(1).backend})"
-                title = f"{len(ratings.users):,} × {len(ratings.items):,}, {len(ratings):,} ratings, {factors} factors, {machine}"
+                shape = f"{len(ratings.users):,} × {len(ratings.items):,}, {len(ratings):,} ratings"
+                title = f"{shape}, {factors} factors, {machine}"
                 reports.append(report(title, rates))
                 print(reports[-1], flush=True)
                 if args.output:

@@ -104,6 +104,8 @@ def metrics(ranked, relevant, k):
         "recall": recall,
         "f1": 2 * precision * recall / (precision + recall) if ranks else 0.0,
         "ndcg": sum(1 / np.log2(rank + 1) for rank in ranks) / ideal,
+        "map": sum(hit / rank for hit, rank in enumerate(ranks, 1)) / min(k, len(relevant)),
+        "mrr": 1 / ranks[0] if ranks else 0.0,
         "one_call": float(bool(ranks)),
     }
 

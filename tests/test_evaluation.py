@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import pytrec_eval
@@ -38,8 +40,8 @@ def test_metrics_equal_those_of_trec_eval(held_out, k):
         str(user): {str(item): -float(rank) for rank, item in enumerate(items)}
         for user, items in lists_of(model.recommend(k=k)).items()
     }
-    names = {"ndcg": f"ndcg_cut_{k}", "precision": f"P_{k}", "recall": f"recall_{k}"}
-    theirs = pytrec_eval.RelevanceEvaluator(truth, {"ndcg_cut", "P", "recall"}).evaluate(run)
+    names = {"ndcg": f"ndcg_cut_{k}", "precision": f"P_{k}", "recall": f"recall_{k}", "mrr": "recip_rank"}
+    theirs = pytrec_eval.RelevanceEvaluator(truth, {"ndcg_cut", "P", "recall", "recip_rank"}).evaluate(run)
     report = cf.evaluate(model, test, k)
     assert report["ndcg"] > 0.1
     for ours, name in names.items():
@@ -86,3 +88,24 @@ def test_test_pairs_that_were_trained_on_give_a_warning():
     with pytest.warns(cf.CofitorWarning, match="1 of 2 test pairs were also trained on") as caught:
         cf.evaluate(cf.Popular().fit(from_rows(TRAIN)), from_rows([(1, 10, 5), (1, 20, 5)]))
     assert caught[0].filename == __file__
+
+
+def test_several_lengths_and_the_figures_beyond_the_papers(held_out):
+    model, test, relevant = held_out
+    report, history = cf.evaluate(model, test, k=[5, 10]), model.fitted.history
+    assert report["ndcg@10"] == cf.evaluate(model, test, k=10)["ndcg"] != report["ndcg"]
+    listed = model.recommend(list(relevant), k=5)["item_id"].to_pylist()
+    raters = Counter(item for _, item, _ in triples(history))
+    assert report["coverage"] == len(set(listed)) / len(history.items)
+    assert report["popularity"] == pytest.approx(
+        np.mean([raters[item] for item in listed]) / len(history.users)
+    )
+    wide = lists_of(model.stage(0).recommend(k=15))
+    held = [item in wide[user] for user, items in relevant.items() for item in items]
+    assert report.stages["WeightedBPR"]["held"] == pytest.approx(np.mean(held))
+    assert report.baseline == dict(cf.evaluate(cf.Popular().fit(history), test))
+    groups = report.by_activity.values()
+    assert len(groups) == 4
+    assert sum(group["ndcg"] * group["users"] for group in groups) / report.judged == pytest.approx(
+        report["ndcg"]
+    )

@@ -55,7 +55,8 @@ def test_native_calls_release_the_gil():
                 ticks.append(time.sleep(1e-4))
         sys.setswitchinterval(1000)
         threading.Thread(target=tick, daemon=True).start()
-        for call in (lambda: trainer.run([(0, 0, 0.01)] * 50, 0), lambda: fitted.ranker.top(users, eligible, 200, Cpu.choose(1))):
+        train = lambda: trainer.run([(0, 0, 0.01)] * 50, 0)
+        for call in (train, lambda: fitted.ranker.top(users, eligible, 200, Cpu.choose(1))):
             ticks.clear()
             call()
             print(bool(ticks))
@@ -71,7 +72,8 @@ def test_everything_works_again_after_a_fork(write):
         import multiprocessing
         def work(model=None):
             cf.read_ratings(sys.argv[1], num_threads=2)
-            model = model or cf.BPR(8, epochs=3).fit(cf.datasets.synthetic(), num_threads=2, deterministic=True)
+            ratings = cf.datasets.synthetic()
+            model = model or cf.BPR(8, epochs=3).fit(ratings, num_threads=2, deterministic=True)
             return model, model.recommend(num_threads=2)
         model, lists = work()
         for given in (None, model):
@@ -176,8 +178,9 @@ def test_a_killed_run_resumes_to_the_same_bits(tmp_path, monkeypatch, stage, lef
             if self.recipe.name == sys.argv[2] and self.slices_done == 6:
                 os.kill(os.getpid(), signal.SIGKILL)
         Training._run_slices = doomed
-        model = cf.CoFiToR(cf.WeightedBPR(12, 0.08, epochs=9), cf.PMF(12, epochs=9), cf.BPR(12, 0.05, epochs=9))
-        model.fit(cf.datasets.synthetic(3000, 100, 90_000), deterministic=True, num_threads=3, checkpoint=sys.argv[1])
+        stages = cf.WeightedBPR(12, 0.08, epochs=9), cf.PMF(12, epochs=9), cf.BPR(12, 0.05, epochs=9)
+        ratings = cf.datasets.synthetic(3000, 100, 90_000)
+        cf.CoFiToR(*stages).fit(ratings, deterministic=True, num_threads=3, checkpoint=sys.argv[1])
     """,
         path,
         stage,

@@ -44,7 +44,8 @@ TEXTS = {
     "padded title": "Ratings export,,\n,,\n" + CLEAN,
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "comment, no header": "# three ratings\n" + BARE,
-    "reordered and extra": 'note,Stars,MOVIE ID,Customer_Id\na|b|c,4.5,10,1\n"x,\ny",3,10,2\n5" disk,5,20,2\n',
+    "reordered and extra": "note,Stars,MOVIE ID,Customer_Id\n"
+    'a|b|c,4.5,10,1\n"x,\ny",3,10,2\n5" disk,5,20,2\n',
     "index column": ",userId,movieId,rating\n0,1,10,4.5\n1,2,10,3\n2,2,20,5\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in the rows only": "user,item,rating\n" + BARE.replace("\n", ",\n"),

@@ -102,7 +102,7 @@ def test_bad_requests(popular, request_, error, message):
 
 
 def test_memory_follows_the_output_and_an_absurd_table_is_refused():
-    model = cf.Popular().fit(cf.Ratings.from_arrays(np.arange(50_000), np.arange(50_000), np.full(50_000, 5)))
+    model = cf.Popular().fit(cf.datasets.synthetic(50_000, 50_000, 200_000))
     tracemalloc.start()
     assert len(model.recommend(k=2)) == 100_000
     with pytest.raises(cf.LimitError, match="use recommend_batches"):

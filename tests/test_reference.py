@@ -32,5 +32,13 @@ def test_a_step_goes_down_the_finite_difference_gradient(step, objective, where,
 def test_metrics_of_a_worked_example():
     found = reference.metrics(["a", "b", "c", "d", "e"], {"b", "e", "z"}, 5)
     ndcg = (0.630930 + 0.386853) / (1 + 0.630930 + 0.5)
-    expected = {"precision": 0.4, "recall": 2 / 3, "f1": 0.5, "ndcg": ndcg, "one_call": 1}
+    expected = {
+        "precision": 0.4,
+        "recall": 2 / 3,
+        "f1": 0.5,
+        "ndcg": ndcg,
+        "one_call": 1,
+        "map": 0.3,
+        "mrr": 0.5,
+    }
     assert found == pytest.approx(expected, abs=1e-6)

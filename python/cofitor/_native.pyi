@@ -44,7 +44,10 @@ def apply_steps(
 
 @final
 class Trainer:
-    """Trains `tables` in place on records given as (offsets, items, values)."""
+    """Trains `tables` in place on records given as (offsets, items, values).
+
+    Negatives are drawn in step with the items' `tickets`.
+    """
 
     def __new__(
         cls,
@@ -54,7 +57,7 @@ class Trainer:
         pairwise: bool,
         deterministic: bool,
         seed: int,
-        negative_popularity: float,
+        tickets: NDArray[np.uint16],
         cpu: _Cpu,
     ) -> Trainer: ...
     @property

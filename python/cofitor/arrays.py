@@ -1,6 +1,7 @@
 """Array types, and operations on long arrays that take little extra memory."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 # Small enough that temporaries do not count and Ctrl-C is heard between blocks.
 BLOCK = 1 << 20
+SHORT = 1 << 12
 
 
 def blocks(length: int, size: int = BLOCK) -> Iterator[slice]:
@@ -34,12 +36,14 @@ def tally(indices: Indices, size: int, weights: NDArray[Any] | None = None) -> D
 def row_blocks(offsets: Longs, size: int = BLOCK) -> Iterator[tuple[slice, slice]]:
     """Runs of whole rows that hold about `size` entries: (the rows, their entries)."""
     cuts = np.unique(np.r_[0, np.searchsorted(offsets, np.arange(size, offsets[-1], size)), len(offsets) - 1])
-    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+    for first, last in pairwise(cuts):
         yield slice(first, last), slice(offsets[first], offsets[last])
 
 
 def row_sums(offsets: Longs, values: NDArray[Any]) -> Doubles:
     """The sum of each row, where row r is `values[offsets[r] : offsets[r + 1]]`."""
+    if len(offsets) == 2:
+        return values.sum(dtype=np.float64, keepdims=True)  # type: ignore[no-any-return]
     sums = np.zeros(len(offsets) - 1)
     for rows, entries in row_blocks(offsets):
         starts = offsets[rows] - entries.start
@@ -53,7 +57,9 @@ def row_of_entries(offsets: Longs) -> Indices:
 
 
 def offsets_of(lengths: NDArray[Any]) -> Longs:
-    return np.r_[0, np.cumsum(lengths, dtype=np.int64)]  # type: ignore[no-any-return]
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 def take(values: NDArray[Any], where: NDArray[Any]) -> NDArray[Any]:
@@ -105,9 +111,17 @@ class Sparse(NamedTuple):
     def select(self, keep: Flags) -> "Sparse":
         if keep.all():
             return self
+        if len(keep) < SHORT:
+            return Sparse(offsets_of(keep)[self.offsets], self.items[keep], self.values[keep])
         return Sparse(
             offsets_of(row_sums(self.offsets, keep)), take(self.items, keep), take(self.values, keep)
         )
+
+    def rows(self, rows: NDArray[Any]) -> "Sparse":
+        """These rows, in this order."""
+        offsets = offsets_of(lengths := self.offsets[rows + 1] - self.offsets[rows])
+        entries = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return Sparse(offsets, self.items[entries], self.values[entries])
 
     def transposed(self, columns: int, cpu: Cpu) -> "Sparse":
         return Sparse.from_entries(self.items, row_of_entries(self.offsets), self.values, columns, cpu)

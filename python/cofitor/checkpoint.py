@@ -34,7 +34,7 @@ class Checkpoint:
             with container.reading(path, "checkpoint") as content:
                 for name in (name for name, value in self.job.items() if content["job"][name] != value):
                     raise ModelFileError(
-                        f"the checkpoint {path} is from a run with other {name}; delete it or name another file"
+                        f"the checkpoint {path} is from a run with other {name}; delete it or name another"
                     )
                 self.stages = list(content["stages"])
 

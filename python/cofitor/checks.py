@@ -29,7 +29,7 @@ def whole_number(name: str, value: object, least: int, most: int) -> int:
 
 
 def number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
         raise OptionError(f"{name} must be a number, not {value!r}")
     result = float(value)
     if not math.isfinite(result):

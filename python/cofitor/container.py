@@ -116,7 +116,7 @@ def _check_prefix(path: Path, prefix: bytes, size: int) -> tuple[int, int]:
     _, version, crc, length, text_size = PREFIX.unpack(prefix)
     if version != FORMAT_VERSION:
         raise ModelFileError(
-            f"{path} has format version {version}, and this cofitor reads version {FORMAT_VERSION}; upgrade cofitor"
+            f"{path} has format version {version}, and this cofitor reads {FORMAT_VERSION}; upgrade cofitor"
         )
     if length != size:
         raise ModelFileError(

@@ -112,9 +112,14 @@ class Vocabulary:
     def _index_of(self) -> dict[Id, int]:
         return dict(zip(self.as_list, range(len(self)), strict=True))
 
+    @cached_property
+    def placeholder(self) -> "Vocabulary":
+        """One id, to stand for someone who has none."""
+        return Vocabulary(self.kind, self.ids[:1])
+
     def find(self, wanted: object) -> int:
         """The index of one id, or -1. An id that exists only as the other type is an error."""
-        if not isinstance(wanted, int | str | np.integer) or isinstance(wanted, bool):
+        if not isinstance(wanted, (int, str, np.integer)) or isinstance(wanted, bool):
             raise OptionError(f"a {self.kind} id is an integer or text, not {wanted!r}")
         index = self._index_of.get(wanted, -1)  # type: ignore[arg-type]
         if index < 0 and isinstance(wanted, str) != is_text(self.ids.type):

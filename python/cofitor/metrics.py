@@ -19,7 +19,8 @@ PAPER_LABELS = {
 def ndcg(hits: Flags, relevant: Longs, k: int) -> Doubles:
     discounts = 1 / np.log2(np.arange(2, max(hits.shape[1], min(k, relevant.max())) + 2))
     gains: Doubles = np.einsum("up,p->u", hits, discounts[: hits.shape[1]])
-    return gains / np.cumsum(discounts)[np.minimum(relevant, k) - 1]
+    ideal: Doubles = np.cumsum(discounts)[np.minimum(relevant, k) - 1]
+    return gains / ideal
 
 
 def per_user(hits: Flags, relevant: Longs, k: int) -> dict[str, Doubles]:

@@ -28,8 +28,10 @@ from cofitor.ratings import Ratings
 from cofitor.recommending import Fitted
 from cofitor.scale import Scale
 
-MODELS = (WeightedBPR, PMF, BPR, Popular, EASE, Cascade, CoFiToR, ToR, Blend, Auto)
-CLASSES = {kind.__name__: kind for kind in (*MODELS, Factors, ItemWeights, Chain, Blended, Curve)}
+MODELS: tuple[type, ...] = (WeightedBPR, PMF, BPR, Popular, EASE, Cascade, CoFiToR, ToR, Blend, Auto)
+CLASSES: dict[str, type] = {
+    kind.__name__: kind for kind in (*MODELS, Factors, ItemWeights, Chain, Blended, Curve)
+}
 
 
 def save(model: Model, path: Path) -> None:
@@ -88,13 +90,13 @@ def load_ranker(path: Path, history: Ratings) -> Ranker:
 def is_ours(value: object) -> bool:
     """Whether a model, and every model in its settings, is of a class that a file can hold."""
     if isinstance(value, Model):
-        return CLASSES.get(type(value).__name__) is type(value) and is_ours(tuple(value.settings.values()))
+        return type(value) in MODELS and is_ours(tuple(value.settings.values()))
     return not isinstance(value, tuple) or all(map(is_ours, value))
 
 
 def _encode(value: Any) -> Any:
     if isinstance(value, Model | Ranker | Curve):
-        if CLASSES.get(type(value).__name__) is not type(value):
+        if type(value) not in CLASSES.values():
             raise InputError(
                 f"a model file holds no code, so it cannot hold your {type(value).__name__}; use pickle"
             )

@@ -1,5 +1,6 @@
 """Writes batches of recommendations as CSV, Parquet or JSON Lines."""
 
+import json
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -48,7 +49,7 @@ def write_parquet(batches: Iterator[pa.RecordBatch], stream: BinaryIO) -> None:
 
 def write_json_lines(batches: Iterator[pa.RecordBatch], stream: BinaryIO) -> None:
     for batch in filter(len, batches):
-        pieces = []
+        pieces: list[pa.Array | str] = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             pieces += [("," if pieces else "{") + f'"{name}":', _json_values(column)]
         lines = pc.binary_join_element_wise(*pieces, "}\n", "")
@@ -56,8 +57,6 @@ def write_json_lines(batches: Iterator[pa.RecordBatch], stream: BinaryIO) -> Non
 
 
 def _json_values(column: pa.Array) -> pa.Array:
-    import json
-
     if not is_text(column.type):
         return column.cast(pa.string()).fill_null("null")
     coded = pc.dictionary_encode(column, null_encoding="encode")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofitor import _native, arrays, checks
-from cofitor.arrays import Flags, Floats, Indices, Longs
+from cofitor.arrays import Doubles, Flags, Floats, Indices, Longs
 from cofitor.errors import InputError
 from cofitor.ids import Ids, Vocabulary, to_arrow
 from cofitor.scale import Scale
@@ -61,9 +61,11 @@ class Ratings:
     def __len__(self) -> int:
         return len(self.values)
 
+    def counts(self) -> str:
+        return f"{len(self):,} ratings, {len(self.users):,} users, {len(self.items):,} items"
+
     def __repr__(self) -> str:
-        counts = f"{len(self):,} ratings, {len(self.users):,} users, {len(self.items):,} items"
-        return f"<Ratings: {counts}, scale {self.scale}>"
+        return f"<Ratings: {self.counts()}, scale {self.scale}>"
 
     def user_indices(self) -> Indices:
         """The index of each row's user."""
@@ -76,6 +78,28 @@ class Ratings:
     def holds(self, pairs: Longs) -> Flags:
         """Which of these `arrays.pair_keys` have a row."""
         return _native.contains((self.offsets, self.item_indices), pairs)
+
+    def row(self, user: int) -> Ratings:
+        """The ratings of the user with this index, in the same item indices."""
+        rows = slice(*self.offsets[user : user + 2])
+        purchased = None if self.logged_purchases is None else self.logged_purchases[rows]
+        offsets, users = np.array([0, rows.stop - rows.start]), self.users.subset(np.array([user], np.int32))
+        return Ratings(
+            users,
+            self.items,
+            offsets,
+            self.item_indices[rows],
+            self.values[rows],
+            self.scale,
+            None,
+            purchased,
+        )
+
+    def spread(self, items: Indices, values: Doubles) -> Doubles:
+        """For one user's ratings: a value for each row, from the values of some of their items."""
+        result = np.zeros(len(self))
+        result[np.searchsorted(self.item_indices, items)] = values
+        return result
 
     def as_history(self) -> Ratings:
         """What a model keeps of its training data."""

@@ -1,15 +1,15 @@
 """Answers requests by id with a ranker that works by index."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cofitor import arrays, checks
-from cofitor.arrays import Floats, Indices
+from cofitor.arrays import Floats, Indices, Longs, Sparse
 from cofitor.cpu import Cpu
 from cofitor.errors import InputError, LimitError
 from cofitor.ids import Id, Ids
@@ -17,6 +17,7 @@ from cofitor.progress import progress_bar
 from cofitor.ranking.factors import Factors, popularity
 from cofitor.ranking.ranker import NO_ITEM, Eligible, Lists, Ranker
 from cofitor.ratings import Ratings
+from cofitor.reading import read_log
 
 MAX_K = 10_000_000
 MAX_TABLE_ROWS = 2**31 - 1
@@ -28,6 +29,15 @@ ONLY_USER = np.zeros(1, np.int32)
 
 def checked_k(k: object) -> int:
     return checks.whole_number("k", k, 1, MAX_K)
+
+
+class Request(NamedTuple):
+    users: Ids | None
+    k: int
+    items: Ids | None
+    exclude_items: Ids | None
+    exclude_pairs: Any = None
+    unknown: str = "error"
 
 
 class Fallback(list[tuple[Id, float]]):
@@ -68,38 +78,19 @@ class Fitted:
                 yield block, cpu.for_work((block.stop - block.start) * seconds)
                 advance(block.stop - block.start)
 
-    def table(
-        self,
-        users: Ids | None,
-        k: int,
-        items: Ids | None,
-        exclude_items: Ids | None,
-        unknown: str,
-        cpu: Cpu,
-        progress: bool | None,
-    ) -> pa.Table:
-        return pa.Table.from_batches(
-            self.batches(users, k, items, exclude_items, unknown, cpu, progress, MAX_TABLE_ROWS)
-        )
-
     def batches(
-        self,
-        users: Ids | None,
-        k: int,
-        items: Ids | None,
-        exclude_items: Ids | None,
-        unknown: str,
-        cpu: Cpu,
-        progress: bool | None,
-        most_rows: float = np.inf,
+        self, request: Request, cpu: Cpu, progress: bool | None, most_rows: float = np.inf
     ) -> Iterator[pa.RecordBatch]:
         """At least one batch. The request is checked at once, and the ranking done as they are taken."""
+        users, k, items, exclude_items, exclude_pairs, unknown = request
         k = checked_k(k)
         checks.choice("unknown", unknown, ("error", "popular"))
         vocabulary, eligible = self.history.users, self.eligible(items, exclude_items)
         ids = vocabulary.ids if users is None else vocabulary.as_ids(users)
         indices = vocabulary.find_all(ids) if unknown == "popular" else vocabulary.indices(ids)
         ids = ids if len(ids) else vocabulary.ids[:0]
+        if exclude_pairs is not None:
+            eligible = eligible._replace(hidden=self._also_hiding(exclude_pairs, indices, cpu))
         if (rows := len(ids) * min(k, eligible.most)) > most_rows:
             raise LimitError(
                 f"{rows:,} rows are more than a table's limit of {most_rows:,}; use recommend_batches"
@@ -120,6 +111,38 @@ class Fitted:
 
         blocks = self.blocks(len(ids), k, cpu, progress) if len(ids) else [(slice(0), cpu)]
         return (batch(*block) for block in blocks)
+
+    def table(self, request: Request, cpu: Cpu, progress: bool | None) -> pa.Table:
+        return pa.Table.from_batches(self.batches(request, cpu, progress, MAX_TABLE_ROWS))
+
+    def _also_hiding(self, pairs: Any, users: Indices, cpu: Cpu) -> tuple[Longs, Indices]:
+        """The histories of `users`, with the items that `pairs` keeps from each."""
+        history, users = self.history, np.unique(users[users >= 0])
+        if isinstance(pairs, Mapping):
+            found = [(history.users.find(user), self._known(items)) for user, items in pairs.items()]
+            rows = np.repeat(
+                np.array([user for user, _ in found], np.int32), [len(items) for _, items in found]
+            )
+            columns = np.concatenate([np.zeros(0, np.int32), *(items for _, items in found)])
+        else:
+            log = pairs if isinstance(pairs, Ratings) else read_log(pairs, num_threads=cpu.threads)
+            rows = history.users.match(log.users.ids)[log.user_indices()]
+            columns = history.items.match(log.items.ids)[log.item_indices]
+        own, known = (
+            Sparse(history.offsets, history.item_indices, history.values).rows(users),
+            (rows >= 0) & (columns >= 0),
+        )
+        rows = np.concatenate([np.repeat(users, np.diff(own.offsets)), rows[known]])
+        columns = np.concatenate([own.items, columns[known]])
+        offsets, order = arrays.grouped(rows, columns, len(history.users), cpu)
+        return offsets, columns[order]
+
+    def reranked(self, user: Id, candidates: Ids, k: int | None) -> list[tuple[Id, float]]:
+        users, cpu = np.array([self.history.users.index(user)], np.int32), Cpu.choose(1)
+        items = np.array([list(dict.fromkeys(self.history.items.indices(candidates).tolist()))], np.int32)
+        k = items.size if k is None else checked_k(k)
+        # Every score is 0 at first, so a user whom no stage knows keeps the order given.
+        return self.pairs(self.ranker.rerank(users, Lists(items, np.zeros(items.shape, np.float32)), k, cpu))
 
     def _lists(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
         strangers = users < 0

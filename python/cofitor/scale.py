@@ -32,6 +32,11 @@ class Scale:
         return cls(low, high, checks.number("purchase_threshold", purchase_threshold, low, high))
 
     @property
+    def allowed(self) -> tuple[float, float]:
+        """The range of later ratings. Whole stars and half stars are one scale."""
+        return STAR_SCALES[-1] if (self.low, self.high) in STAR_SCALES else (self.low, self.high)
+
+    @property
     def per_star(self) -> float:
         return 1.0 if (self.low, self.high) in STAR_SCALES else (self.high - self.low) / 4
 

@@ -31,7 +31,8 @@ class Truth:
             bought = history.scale.is_purchase(held_out.values)
             if history.logged_purchases is not None:
                 _warn(
-                    f"the model learns from a purchase log, but the {name} data has none, so its top ratings stand in; give purchases="
+                    f"the model learns from a purchase log, but the {name} data has none, "
+                    "so its top ratings stand in; give purchases="
                 )
         users = history.users.match(held_out.users.ids)
         relevant = arrays.row_sums(held_out.offsets, bought).astype(np.int64)
@@ -44,7 +45,8 @@ class Truth:
         pairs = arrays.pair_keys(np.repeat(users, np.diff(held_out.offsets)), items)
         if overlap := int(history.holds(pairs).sum()):
             _warn(
-                f"{overlap:,} of {len(held_out):,} {name} pairs were also trained on; they are never listed, so the metrics are too low"
+                f"{overlap:,} of {len(held_out):,} {name} pairs were also trained on; "
+                "they are never listed, so the metrics are too low"
             )
         return cls(history, users[judged], relevant[judged], np.sort(pairs[bought & (pairs >= 0)]), left_out)
 

@@ -69,7 +69,11 @@ def calls():
     pairwise, rates = bool(rng.integers(2)), {"learning_rate": spoil(0.1), "regularization": spoil(0.01)}
 
     def trainer():
-        plan = {"deterministic": bool(rng.integers(2)), "seed": 1, "negative_popularity": spoil(0.5)}
+        plan = {
+            "deterministic": bool(rng.integers(2)),
+            "seed": 1,
+            "tickets": spoil(np.ones(items, np.uint16)),
+        }
         return _native.Trainer(*spoil((records, tables)), pairwise=pairwise, cpu=spoil(cpu), **plan)
 
     def scorer():
@@ -118,6 +122,7 @@ def calls():
         "group_by_user": lambda: _native.group_by_user(
             *spoil((some, some[::-1].copy(), np.zeros(users + 1, np.int64), np.zeros(9, np.int64), cpu))
         ),
+        "contains": lambda: _native.contains(*spoil((records[:2], some.astype(np.int64)))),
         "crc32": lambda: _native.crc32(*spoil((some.view(np.uint8), 0))),
     }
 

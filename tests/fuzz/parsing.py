@@ -17,10 +17,12 @@ with atheris.instrument_imports(include=["cofitor"]):
     import cofitor.api as cf
 
 SEEDS = [
-    b'Export of May\nuserId;movieId;rating;date;note\n1;"a""b";4,5;25/12/2023;"x\ny"\n2;007;-1;2024-01-02T03:04:05Z;\n',
+    b'Export of May\nuserId;movieId;rating;date;note\n1;"a""b";4,5;25/12/2023;"x\ny"\n'
+    b"2;007;-1;2024-01-02T03:04:05Z;\n",
     b"1::2::5::838985046\r\n1::3::3.5::838985046000\r\n1::3::2::9\r\n",
     b"10:\n1,5,2005-09-06\n11:\n1,3,2005-05-13\n",
-    b'{"user": 1, "item": "a", "rating": 5, "time": "02 26, 2014"}\n{"user": 2, "item": "b", "rating": 1.5, "time": "1 Feb 2024"}\n',
+    b'{"user": 1, "item": "a", "rating": 5, "time": "02 26, 2014"}\n'
+    b'{"user": 2, "item": "b", "rating": 1.5, "time": "1 Feb 2024"}\n',
     b' 1  2\t5 \n"a \\"b" 3 10\n',
 ]
 OPTIONS = [

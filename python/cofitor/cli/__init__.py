@@ -50,7 +50,10 @@ def cofitor() -> None:
 for _command in (
     training.inspect,
     training.train,
+    training.update,
     serving.recommend,
+    serving.similar,
+    serving.explain,
     experiments.demo,
     experiments.evaluate,
     experiments.reproduce,

@@ -18,7 +18,7 @@ def demo(threads: int | None) -> None:
     """Train, evaluate and recommend on generated ratings."""
     ratings = cf.datasets.synthetic()
     train, test = ratings.split(0.8, 0.2)
-    click.echo(f"Generated {ratings}, and held out a fifth.")
+    click.echo(f"Generated {ratings.counts()}, and held out a fifth.")
     started = time.perf_counter()
     model = cf.CoFiToR().fit(train, num_threads=threads)
     click.echo(f"Trained CoFiToR in {time.perf_counter() - started:.1f} s.\n")

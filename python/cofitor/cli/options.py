@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,8 +33,17 @@ SHAPES = {
     "netflix": (480_189, 17_770, 59_000_000),
 }
 STAGE_SETTINGS = ("factors", "epochs", "learning_rate", "regularization")
-READ_SETTINGS = ("user", "item", "rating", "timestamp", "separator", "encoding", "date_format", "scale")
-READ_SETTINGS += ("purchase_threshold", "unrated", "duplicates")  # type: ignore[assignment]
+READ_SETTINGS: tuple[str, ...] = (
+    "user",
+    "item",
+    "rating",
+    "timestamp",
+    "separator",
+    "encoding",
+    "date_format",
+    "scale",
+)
+READ_SETTINGS += ("purchase_threshold", "unrated", "duplicates")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -140,10 +148,10 @@ def make_model(given: dict[str, Any]) -> cf.Model:
 
     def changed(model: cf.Model) -> cf.Model:
         if stages := {name: stage for name, stage in model.settings.items() if isinstance(stage, cf.Model)}:
-            return replace(model, **{name: changed(stage) for name, stage in stages.items()})
+            return model.with_settings(**{name: changed(stage) for name, stage in stages.items()})
         for name in changes.keys() - model.settings:
             raise InputError(f"{name}= does not apply to --model {given['model']}")
-        return replace(model, **changes)
+        return model.with_settings(**changes)
 
     return changed(MODELS[given["model"]]())
 

@@ -2,18 +2,52 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 import cofitor as cf
 from cofitor.cli import options
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from cofitor.ids import Id
+
+model_argument = click.argument("model_file", type=options.PATH)
+titles_option = click.option(
+    "--titles", type=options.PATH, help="A table of items with a title or name column."
+)
+encoding_option = click.option("--encoding", default="utf-8", help="The encoding of the item files.")
+
+
+class Titles:
+    """Items' titles, if a file of them was given."""
+
+    def __init__(self, model: cf.Model, path: Path | None, encoding: str) -> None:
+        from cofitor.reading.item_files import read_titles
+
+        self.items = model.fitted.history.items
+        self.titles = None if path is None else read_titles(path, self.items, encoding)
+
+    def joined(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if self.titles is None:
+            return batch
+        return batch.append_column("title", self.titles.take(self.items.match(batch["item_id"])))
+
+    def label(self, item: Id) -> str:
+        title = None if self.titles is None else self.titles[self.items.index(item)].as_py()
+        return f"item {item}" if title is None else f"{title} (item {item})"
+
+    def echo(self, rank: int, item: Id, score: float) -> None:
+        click.echo(f"{rank:>3}. {score:7.3f}  {self.label(item)}")
+
 
 @click.command()
-@click.argument("model_file", type=options.PATH)
+@model_argument
 @click.option("-k", default=10, help="Items for each user.")
 @click.option("--user", "users", multiple=True, metavar="ID", help="Only this user; repeatable.")
 @click.option("--items", type=options.PATH, help="List only the items in this file, one id a line.")
@@ -21,10 +55,9 @@ from cofitor.cli import options
 @click.option(
     "--unknown", type=click.Choice(["error", "popular"]), default="error", help="What an unknown user gets."
 )
-@click.option("--encoding", default="utf-8", help="The encoding of the item files.")
-@click.option(
-    "-o", "--output", type=options.PATH, help="A .csv, .parquet or .jsonl file.  [default: print CSV]"
-)
+@titles_option
+@encoding_option
+@click.option("-o", "--output", type=options.PATH, help="A .csv, .parquet or .jsonl file.")
 @options.threads
 def recommend(
     model_file: Path,
@@ -33,29 +66,82 @@ def recommend(
     items: Path | None,
     exclude_items: Path | None,
     unknown: Literal["error", "popular"],
+    titles: Path | None,
     encoding: str,
     output: Path | None,
     threads: int | None,
 ) -> None:
-    """Write each user's best unrated items."""
+    """Write each user's best unrated items. Without -o, print CSV, or readable lists for --user."""
     from cofitor.output import write_csv, writer_for
     from cofitor.reading.item_files import read_item_list
     from cofitor.writing import replacing
 
     write = write_csv if output is None else writer_for(output)
     if output is not None:
-        options.check_output(output, model_file, items, exclude_items)
+        options.check_output(output, model_file, items, exclude_items, titles)
     model = cf.load(model_file)
-    history = model.fitted.history
+    history, names = model.fitted.history, Titles(model, titles, encoding)
     allowed, denied = (
         None if path is None else read_item_list(path, history.items, encoding)
         for path in (items, exclude_items)
     )
     chosen = history.users.from_text(users) if users else None
-    batches = model.recommend_batches(chosen, k, allowed, denied, unknown=unknown, num_threads=threads)
+    if chosen is not None and output is None:
+        for user in chosen.to_pylist():
+            found = model.recommend_one(user, k, allowed, denied, unknown=unknown)
+            note = (
+                " is unknown, so these are popular items" * isinstance(found, cf.Fallback)
+                if found
+                else " has nothing left to list"
+            )
+            click.echo(f"User {user}{note}:")
+            for rank, (item, score) in enumerate(found, 1):
+                names.echo(rank, item, score)
+        return
+    batches = map(
+        names.joined,
+        model.recommend_batches(chosen, k, allowed, denied, unknown=unknown, num_threads=threads),
+    )
     if output is None:
         write(batches, sys.stdout.buffer)
         return
     with replacing(output) as stream:
         write(batches, stream)
     click.echo(f"Wrote lists for {len(users or history.users):,} users to {output}.", err=True)
+
+
+@click.command()
+@model_argument
+@click.argument("item")
+@click.option("-k", default=10, help="How many items.")
+@titles_option
+@encoding_option
+def similar(model_file: Path, item: str, k: int, titles: Path | None, encoding: str) -> None:
+    """Print the items most like ITEM."""
+    model = cf.load(model_file)
+    names = Titles(model, titles, encoding)
+    [wanted] = names.items.from_text([item]).to_pylist()
+    found = model.similar_items(wanted, k)
+    click.echo(f"Like {names.label(wanted)}:")
+    for rank, (other, score) in enumerate(found, 1):
+        names.echo(rank, other, score)
+
+
+@click.command()
+@model_argument
+@click.argument("user")
+@click.argument("item")
+@click.option("-k", default=10, help="The length of the list in question.")
+@titles_option
+@encoding_option
+@options.as_json
+def explain(
+    model_file: Path, user: str, item: str, k: int, titles: Path | None, encoding: str, as_json: bool
+) -> None:
+    """Say why ITEM is, or is not, in USER's list."""
+    model = cf.load(model_file)
+    names = Titles(model, titles, encoding)
+    found = model.explain(
+        model.fitted.history.users.from_text([user])[0].as_py(), names.items.from_text([item])[0].as_py(), k
+    )
+    click.echo(json.dumps(found, indent=2) if as_json else found.describe(names.label))

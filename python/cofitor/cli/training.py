@@ -30,7 +30,7 @@ def train(output: Path, checkpoint: Path | None, **given: Any) -> None:
     model = options.make_model(given)
     options.check_output(output, *given["ratings"], given["examinations"], given["purchases"], checkpoint)
     ratings = options.read_ratings(given)
-    click.echo(f"Read {str(ratings).removeprefix('<Ratings: ').removesuffix('>')}.", err=True)
+    click.echo(f"Read {ratings.counts()}, on the scale {ratings.scale}.", err=True)
     started = time.perf_counter()
     model.fit(ratings, checkpoint=checkpoint, **options.fit_settings(given)).save(output)
     if isinstance(model, cf.Auto):
@@ -41,3 +41,23 @@ def train(output: Path, checkpoint: Path | None, **given: Any) -> None:
         f"Trained {type(model).__name__} in {time.perf_counter() - started:.1f} s and wrote {output}.",
         err=True,
     )
+
+
+@click.command()
+@click.argument("model_file", type=options.PATH)
+@click.option(
+    "-o", "--output", required=True, type=options.PATH, help="The model file to write; it may be MODEL_FILE."
+)
+@options.fitting
+@options.reading
+def update(model_file: Path, output: Path, **given: Any) -> None:
+    """Train a saved model further on new or changed RATINGS."""
+    options.check_output(output, *given["ratings"], given["examinations"], given["purchases"])
+    model = cf.load(model_file)
+    before = model.fitted.history
+    ratings = options.read_ratings(given | {"scale": given["scale"] or before.scale.allowed})
+    model.update(ratings, **options.fit_settings(given)).save(output)
+    after = model.fitted.history
+    users, items = len(after.users) - len(before.users), len(after.items) - len(before.items)
+    new = f"{users:,} new users and {items:,} new items"
+    click.echo(f"Added {len(ratings):,} ratings, with {new}, and wrote {output}.", err=True)

@@ -105,7 +105,7 @@ def _search(attempt: Callable[[Model], Candidate], stage: Model) -> Candidate:
         for _ in range(moves):
             value = best.model.settings[setting] * factor
             trial = attempt(
-                replace(best.model, **{setting: value if setting == "epochs" else float(f"{value:.2g}")})
+                best.model.with_settings(**{setting: value if setting == "epochs" else float(f"{value:.2g}")})
             )
             if trial.merit <= best.merit:
                 break

@@ -9,12 +9,13 @@ import numpy as np
 
 from cofitor import arrays, checks, seeds
 from cofitor.arrays import Floats
+from cofitor.changes import Change
 from cofitor.cpu import Cpu
 from cofitor.models.blend_weights import fit_weights, only_stage
 from cofitor.models.composite import Composite, checked_stages
 from cofitor.models.model import Model
 from cofitor.models.run import Run
-from cofitor.ranking.blended import Blended, user_traits
+from cofitor.ranking.blended import Blended, log_counts, user_traits
 from cofitor.ranking.ranker import Ranker, best_of
 from cofitor.ratings import Ratings
 from cofitor.splitting import assign_parts
@@ -93,7 +94,7 @@ class Trial:
 
 
 def standard_traits(ratings: Ratings) -> tuple[Floats, Floats]:
-    traits = user_traits(ratings, arrays.tally(ratings.item_indices, len(ratings.items)))
+    traits = user_traits(ratings, log_counts(ratings))
     scale = np.stack(
         [traits.mean(axis=0, dtype=np.float64), traits.std(axis=0, dtype=np.float64) + 0.01]
     ).astype(np.float32)
@@ -151,12 +152,28 @@ class Blending(Composite):
         blended = Trial(truth, blended.rankers[0], blended.wide, run.cpu).conclude(blended)
         if run.validation is not None:
             return blended
-        facts = {name: getattr(blended, name) for name in ("weights", "ndcg", "shares", "recall", "judged")}
-        models = blended.models
+        models, emptied = blended.models, replace(blended, rankers=())
         del stages, blended, truth
+        return _on_history(emptied, [model._train(ratings, run) for model in models], ratings)
+
+    def _pairs(self, ranker: Blended) -> list[tuple[Model, Ranker]]:
+        return list(zip(ranker.models, ranker.rankers, strict=True))
+
+    def _fold_in(self, ranker: Blended, newcomers: Ratings, history: Ratings, cpu: Cpu) -> Blended:
+        rankers = tuple(stage._fold_in(part, newcomers, history, cpu) for stage, part in self._pairs(ranker))
+        traits = user_traits(newcomers, ranker.remembered("popularity", lambda: log_counts(history)))
+        traits = (traits - ranker.trait_scale[0]) / ranker.trait_scale[1]
         return replace(
-            self._draft([(model, model._train(ratings, run)) for model in models], ratings), **facts
+            ranker, rankers=rankers, hidden=(newcomers.offsets, newcomers.item_indices), traits=traits
         )
+
+    def _update(self, ranker: Blended, change: Change, run: Run) -> Blended:
+        (first, leader), *others = self._pairs(ranker)
+        rankers = [
+            first._update(leader, change, run),
+            *(stage._update_lightly(part, change, run) for stage, part in others),
+        ]
+        return _on_history(ranker, rankers, change.ratings)
 
     def _draft(self, stages: list[tuple[Model, Ranker]], ratings: Ratings) -> Blended:
         """A blend that follows its first stage."""
@@ -167,6 +184,15 @@ class Blending(Composite):
         return Blended(
             rankers, models, hidden, wide, weights, *standard_traits(ratings), unknown, shares, 0.0, 0
         )
+
+
+def _on_history(blended: Blended, rankers: list[Ranker], ratings: Ratings) -> Blended:
+    """The same weights, for stages that were trained on other ratings."""
+    (traits, scale), hidden = standard_traits(ratings), (ratings.offsets, ratings.item_indices)
+    wide = min(blended.wide, len(ratings.items))
+    return replace(
+        blended, rankers=tuple(rankers), hidden=hidden, wide=wide, traits=traits, trait_scale=scale
+    )
 
 
 def _held_out(ratings: Ratings, seed: int) -> Truth | None:

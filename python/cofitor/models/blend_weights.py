@@ -71,7 +71,7 @@ class _Softmax:
         self.targets = (hits / np.sqrt(hits.sum(axis=1, keepdims=True))).astype(np.float32)
         self.targets /= self.targets.sum()
         self.mass = self.targets.sum(axis=1, keepdims=True)
-        self.prior = only_stage(0, len(scores)).ravel() * self.spread
+        self.prior: Doubles = only_stage(0, len(scores)).ravel().astype(np.float64) * self.spread
         self.pull = PRIOR_USERS / len(hits)
 
     def _blocks(self) -> list[slice]:

@@ -2,9 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from cofitor import checks
+from cofitor.changes import Change
+from cofitor.cpu import Cpu
 from cofitor.errors import InputError
 from cofitor.models.composite import Composite, checked_stages, unfitted
 from cofitor.models.model import Model
@@ -37,6 +39,17 @@ class Staged(Composite):
     def _train(self, ratings: Ratings, run: Run) -> Chain:
         stages, keep = self._plan
         return Chain(tuple(stage._train(ratings, run) for stage in stages), keep)
+
+    def _fold_in(self, ranker: Chain, newcomers: Ratings, history: Ratings, cpu: Cpu) -> Chain:
+        return Chain(
+            tuple(stage._fold_in(part, newcomers, history, cpu) for stage, part in self._pairs(ranker)),
+            ranker.keep,
+        )
+
+    def _update(self, ranker: Chain, change: Change, run: Run) -> Chain:
+        return Chain(
+            tuple(stage._update(part, change, run) for stage, part in self._pairs(ranker)), ranker.keep
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +100,7 @@ class Preset(Staged):
 
     def _with_stages(self, stages: Sequence[Model], keep: tuple[float, ...]) -> Model:
         names = [name for name, value in self.settings.items() if isinstance(value, Model)]
-        return replace(self, keep=keep, **dict(zip(names, stages, strict=True)))  # type: ignore[arg-type]
+        return self.with_settings(keep=keep, **dict(zip(names, stages, strict=True)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,10 +3,14 @@
 from abc import abstractmethod
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from cofitor import checks
+from cofitor.arrays import Doubles
 from cofitor.errors import OptionError
 from cofitor.models.model import Model
+from cofitor.ranking.ranker import Ranker
+from cofitor.ratings import Ratings
 from cofitor.recommending import Fitted
 
 
@@ -22,6 +26,16 @@ class Composite(Model):
         names = [type(stage).__name__ for stage in self._stages]
         repeated = {name for name, count in Counter(names).items() if count > 1}
         return [f"{name} {at}" if name in repeated else name for at, name in enumerate(names, 1)]
+
+    def _pairs(self, ranker: Any) -> list[tuple[Model, Ranker]]:
+        """Each stage's settings with its part of `ranker`."""
+        return list(zip(self._stages, ranker.parts, strict=True))
+
+    def _influences(
+        self, ranker: Any, own: Ratings, history: Ratings, user: int, item: int
+    ) -> Doubles | None:
+        found = (stage._influences(part, own, history, user, item) for stage, part in self._pairs(ranker))
+        return next((one for one in found if one is not None), None)
 
     def stage(self, which: int | str) -> Model:
         """One stage as a fitted model in its own right, by its position from 0 or its name."""

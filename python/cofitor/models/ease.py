@@ -1,13 +1,14 @@
 """EASE (Steck, 2019): a ridge regression of each item on all the others."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from cofitor import _native, arrays, checks
 from cofitor.arrays import Doubles, Floats, Indices, Sparse
+from cofitor.changes import Change
 from cofitor.cpu import Cpu
 from cofitor.errors import DivergenceError
 from cofitor.models.model import Model
@@ -22,6 +23,7 @@ MAX_ITEMS = 100_000
 TERMS_PER_CALL = 5e7
 FLOPS_PER_CALL = 1.5e10
 TIE_BREAK = 1e-7
+MOST_UNSOLVED = 0.07
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +81,34 @@ class EASE(Model):
             (TIE_BREAK * counts / (counts.max() + 1)).astype(np.float32),
         )
 
+    def _fold_in(self, ranker: ItemWeights, newcomers: Ratings, history: Ratings, cpu: Cpu) -> ItemWeights:
+        return replace(ranker, inputs=VIEWS[self.view](newcomers))
+
+    def _update_lightly(self, ranker: ItemWeights, change: Change, run: Run) -> ItemWeights:
+        """Keep the weights until enough has changed. A removal must leave no trace, so it never waits."""
+        unsolved = ranker.unsolved + change.added
+        if not change.added or unsolved > MOST_UNSOLVED * len(change.ratings):
+            return self._train(change.ratings, run)
+        # Additions keep the old items in order.
+        moved, size = np.flatnonzero(change.items >= 0).astype(np.int32), len(change.items)
+        (offsets, items, values), lengths, prior = (
+            ranker.weights,
+            np.zeros(size, np.int64),
+            np.zeros(size, np.float32),
+        )
+        lengths[moved], prior[moved] = np.diff(offsets), ranker.prior
+        weights = Sparse(arrays.offsets_of(lengths), arrays.take(moved, items), values)
+        return replace(ItemWeights.of(VIEWS[self.view](change.ratings), weights, prior), unsolved=unsolved)
+
+    def _influences(
+        self, ranker: ItemWeights, own: Ratings, history: Ratings, user: int, item: int
+    ) -> Doubles:
+        """The score is exactly the sum of these, and the prior."""
+        inputs = VIEWS[self.view](own)
+        weights = Sparse(*ranker.weights).rows(inputs.items)
+        terms = inputs.values * arrays.row_sums(weights.offsets, weights.values * (weights.items == item))
+        return own.spread(inputs.items, terms)
+
     def _invert(self, matrix: Floats, run: Run) -> None:
         """Leave minus the inverse in the lower triangle."""
         size = len(matrix)
@@ -120,8 +150,7 @@ class _Gram:
         place = np.full(self.size, -1, np.int32)
         place[core] = np.arange(len(core))
         right = self.inputs._replace(items=arrays.take(place, self.inputs.items))
-        left = self.by_item.select(np.repeat(place >= 0, np.diff(self.by_item.offsets)))
-        left = left._replace(offsets=np.r_[left.offsets[core], left.offsets[-1]])
+        left = self.by_item if len(core) == self.size else self.by_item.rows(core)
         product = ItemWeights.of(
             left, right.select(right.items >= 0), np.zeros(len(core), np.float32)
         ).product
@@ -134,9 +163,8 @@ class _Gram:
         self, core: Indices, fitted: Lists, diagonal: Doubles, neighbours: int
     ) -> Iterator[tuple[Indices, Lists]]:
         """Weights for pairs with an item outside the core: the first-order term of the regression."""
-        left = self.by_item._replace(
-            values=self.by_item.values / np.repeat(diagonal.astype(np.float32), np.diff(self.by_item.offsets))
-        )
+        scales: Floats = np.repeat((1 / diagonal).astype(np.float32), np.diff(self.by_item.offsets))
+        left = self.by_item._replace(values=self.by_item.values * scales)
         first_order = ItemWeights.of(left, self.inputs, np.zeros(self.size, np.float32))
         # That term ignores what other items already explain; the core shows by how much.
         sample = slice(None, None, 1 + len(core) // 200)
@@ -154,15 +182,16 @@ class _Gram:
 
 
 def _largest_weights(swept: Floats, core: Indices, neighbours: int, cpu: Cpu) -> Lists:
-    """Each item's largest weights by size. With P the inverse, the weight of i for j is −P[i, j] / P[j, j]."""
+    """Each item's largest weights by size. With P the inverse, i's weight for j is −P[i, j] / P[j, j]."""
     size, diagonal = len(core), -swept.diagonal()
     width = min(neighbours, size)
 
     def prune(rows: slice) -> tuple[Indices, Floats]:
         square = np.tril(swept[rows, rows], -1)
-        weights = (
-            np.hstack([swept[rows, : rows.start], square + square.T, swept[rows.stop :, rows].T]) / diagonal
+        weights: Floats = np.hstack(
+            [swept[rows, : rows.start], square + square.T, swept[rows.stop :, rows].T]
         )
+        weights /= diagonal
         largest = np.argpartition(np.abs(weights), size - width, axis=1)[:, size - width :]
         return core[largest], np.take_along_axis(weights, largest, axis=1)
 

@@ -65,7 +65,7 @@ class Listed(Ranker):
 
     @property
     def seconds_per_user(self) -> float:
-        return self.items.shape[1] * 1e-7
+        return len(self.items[0]) * 1e-7
 
     def score(self, users: Indices, items: Indices, cpu: Cpu) -> Floats:
         scores = np.zeros(items.shape, np.float32)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import copy
 import os
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 import pyarrow as pa
 
-from cofitor import checks
-from cofitor.arrays import Floats
+from cofitor import changes, checks, explaining, geometry
+from cofitor.arrays import Doubles, Floats
 from cofitor.checkpoint import Checkpoint
 from cofitor.cpu import Cpu
-from cofitor.errors import InputError, NotFittedError
+from cofitor.errors import CofitorWarning, InputError, NotFittedError
 from cofitor.ids import Id, Ids
 from cofitor.merging import with_logs
 from cofitor.models.run import Run
@@ -23,7 +24,7 @@ from cofitor.ranking.curve import Curve
 from cofitor.ranking.ranker import Ranker
 from cofitor.ratings import Ratings
 from cofitor.reading import as_ratings
-from cofitor.recommending import Fitted
+from cofitor.recommending import Fitted, Request, checked_k
 from cofitor.truth import Truth
 
 Unknown = Literal["error", "popular"]
@@ -46,6 +47,23 @@ class Model(ABC):
     def _check(self, ratings: Ratings, run: Run) -> None:  # noqa: B027
         """Refuse ratings that this model cannot learn from, before any stage has trained."""
 
+    def _fold_in(self, ranker: Any, newcomers: Ratings, history: Ratings, cpu: Cpu) -> Ranker:
+        """A ranker whose users are `newcomers`, with the items of `ranker` as they are."""
+        raise InputError(f"{type(self).__name__} knows only the users that it was trained on; use update()")
+
+    def _update(self, ranker: Any, change: changes.Change, run: Run) -> Ranker:
+        return self._train(change.ratings, run)
+
+    def _update_lightly(self, ranker: Any, change: changes.Change, run: Run) -> Ranker:
+        """For a stage with a small say, which may put off costly work."""
+        return self._update(ranker, change, run)
+
+    def _influences(
+        self, ranker: Any, own: Ratings, history: Ratings, user: int, item: int
+    ) -> Doubles | None:
+        """What each of a user's `own` ratings adds to an item's score, if they count at all."""
+        return None
+
     def _set(self, **values: object) -> None:
         vars(self).update(values)
 
@@ -59,6 +77,10 @@ class Model(ABC):
         """The arguments that make an unfitted model like this one."""
         ordered = sorted(fields(self), key=lambda one: one.kw_only is True)
         return {one.name: getattr(self, one.name) for one in ordered if one.init}
+
+    def with_settings(self, **changes: Any) -> Self:
+        """An unfitted model like this one, with some settings changed."""
+        return type(self)(**self.settings | changes)
 
     @property
     def stage_names(self) -> list[str]:
@@ -86,11 +108,11 @@ class Model(ABC):
         }
 
     def __repr__(self) -> str:
-        call = f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._shown_settings().items())})"
+        shown = ", ".join(f"{name}={value!r}" for name, value in self._shown_settings().items())
+        call = f"{type(self).__name__}({shown})"
         if self._fitted is None:
             return call
-        history = self._fitted.history
-        return f"<{call}, fitted on {len(history):,} ratings, {len(history.users):,} users, {len(history.items):,} items>"
+        return f"<{call}, fitted on {self._fitted.history.counts()}>"
 
     @checks.public
     def fit(
@@ -152,6 +174,7 @@ class Model(ABC):
         items: Ids | None = None,
         exclude_items: Ids | None = None,
         *,
+        exclude_pairs: Any = None,
         unknown: Unknown = "error",
         num_threads: int | None = None,
         progress: bool | None = None,
@@ -162,11 +185,12 @@ class Model(ABC):
             users: By default, every user in the training data.
             items: List only these. Those that the model does not know are passed over.
             exclude_items: Never list these.
+            exclude_pairs: Items to keep from particular users: a mapping of users to items, or a log.
             unknown: `"popular"` gives unknown users the most purchased items, and adds a column,
                 `fallback`, that marks their rows.
         """
-        cpu = Cpu.choose(num_threads)
-        return self.fitted.table(users, k, items, exclude_items, unknown, cpu, progress)
+        request = Request(users, k, items, exclude_items, exclude_pairs, unknown)
+        return self.fitted.table(request, Cpu.choose(num_threads), progress)
 
     @checks.public
     def recommend_batches(
@@ -176,12 +200,14 @@ class Model(ABC):
         items: Ids | None = None,
         exclude_items: Ids | None = None,
         *,
+        exclude_pairs: Any = None,
         unknown: Unknown = "error",
         num_threads: int | None = None,
         progress: bool | None = None,
     ) -> Iterator[pa.RecordBatch]:
         """The rows of `recommend` a batch at a time, for output that need not fit in memory."""
-        return self.fitted.batches(users, k, items, exclude_items, unknown, Cpu.choose(num_threads), progress)
+        request = Request(users, k, items, exclude_items, exclude_pairs, unknown)
+        return self.fitted.batches(request, Cpu.choose(num_threads), progress)
 
     @checks.public
     def recommend_one(
@@ -206,6 +232,113 @@ class Model(ABC):
         Either side may be a single id.
         """
         return self.fitted.scores(users, items, Cpu.choose(num_threads))
+
+    @checks.public
+    def rerank(self, user: Id, candidates: Ids, k: int | None = None) -> list[tuple[Id, float]]:
+        """The candidates, or the best `k` of them, in this user's order. Rated items stay in."""
+        return self.fitted.reranked(user, candidates, k)
+
+    @checks.public
+    def recommend_for(
+        self,
+        ratings: Mapping[Any, float],
+        k: int = 10,
+        items: Ids | None = None,
+        exclude_items: Ids | None = None,
+    ) -> list[tuple[Id, float]]:
+        """A list for someone who is not in the model, from their ratings by item id.
+
+        The model does not change, and the same ratings give the same list. Unknown items are skipped.
+        """
+        fitted = self.fitted
+        person = changes.newcomer(fitted.history, ratings)
+        folded = Fitted(person, self._fold_in(fitted.ranker, person, fitted.history, Cpu.choose(1)))
+        return folded.one_list(person.users.as_list[0], k, items, exclude_items, "error")
+
+    @checks.public
+    def recommend_for_many(
+        self,
+        ratings: Any,
+        k: int = 10,
+        items: Ids | None = None,
+        exclude_items: Ids | None = None,
+        *,
+        num_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> pa.Table:
+        """`recommend_for` for every user in a set of ratings, as the table that `recommend` gives."""
+        fitted, cpu, k = self.fitted, Cpu.choose(num_threads), checked_k(k)
+        people, served = changes.newcomers(fitted.history, ratings, cpu)
+        if not served.all():
+            message = f"{(~served).sum():,} users rated no item that the model knows, and get no list"
+            warnings.warn(message, CofitorWarning, stacklevel=3)
+        folded = Fitted(people, self._fold_in(fitted.ranker, people, fitted.history, cpu))
+        return folded.table(Request(people.users.ids.filter(served), k, items, exclude_items), cpu, progress)
+
+    @checks.public
+    def update(
+        self,
+        ratings: Any,
+        *,
+        examinations: Any = None,
+        purchases: Any = None,
+        random_state: int | None = 0,
+        num_threads: int | None = None,
+        deterministic: bool = False,
+        progress: bool | None = None,
+    ) -> Self:
+        """Take in new users, items and ratings, train on from the present state, and return this model.
+
+        If it fails, the model stays as it was. Other threads see the old model or the new one.
+        """
+        run = Run.of(random_state, num_threads, deterministic, progress)
+        return self._apply(
+            lambda history: changes.addition(history, ratings, examinations, purchases, run.cpu), run
+        )
+
+    @checks.public
+    def remove_users(self, users: Ids, *, num_threads: int | None = None) -> Self:
+        """Delete these users' ids, ratings and vectors, and return this model.
+
+        What their ratings taught the items' factors stays until the next `fit`.
+        """
+        return self._apply(
+            lambda history: changes.removal(history, users), Run.of(0, num_threads, True, False)
+        )
+
+    def _apply(self, change_of: Callable[[Ratings], changes.Change], run: Run) -> Self:
+        while True:
+            before = self.fitted
+            change = change_of(before.history)
+            after = Fitted(change.ratings, self._update(before.ranker, change, run))
+            # If another thread's change came first, this one is made again on top of it.
+            if self._fitted is before:
+                vars(self)["_fitted"] = after
+                return self
+
+    @checks.public
+    def similar_items(self, item: Id, k: int = 10) -> list[tuple[Id, float]]:
+        """The items most like this one, by the cosine of the first factors that the model has.
+
+        A model with no factors uses the cosine of the items' weighted ratings.
+        """
+        return geometry.similar_items(self.fitted, item, checked_k(k))
+
+    @checks.public
+    def vectors(self, side: Literal["users", "items"]) -> geometry.Vectors:
+        """Ids and vectors with the biases folded in, whose inner products give the first stage's order."""
+        checks.choice("side", side, ("users", "items"))
+        return geometry.vectors(self.fitted, side)
+
+    @checks.public
+    def explain(self, user: Id, item: Id, k: int = 10) -> explaining.Explanation:
+        """An item's score and rank at each stage of a top `k`, where it is cut, and the ratings behind it."""
+        fitted = self.fitted
+
+        def influences(own: Ratings, row: int, column: int) -> Doubles | None:
+            return self._influences(fitted.ranker, own, fitted.history, row, column)
+
+        return explaining.explain(fitted, self.stage_names, influences, user, item, checked_k(k))
 
     @checks.public
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cofitor import checks
+from cofitor.cpu import Cpu
 from cofitor.models.model import Model
 from cofitor.models.run import Run
-from cofitor.ranking.factors import Factors, popularity
+from cofitor.ranking.factors import USER_BIAS, Factors, new_table, popularity
 from cofitor.ratings import Ratings
 
 
@@ -21,3 +22,6 @@ class Popular(Model):
 
     def _train(self, ratings: Ratings, run: Run) -> Factors:
         return popularity(ratings, self.positives, len(ratings.users))
+
+    def _fold_in(self, ranker: Factors, newcomers: Ratings, history: Ratings, cpu: Cpu) -> Factors:
+        return ranker.for_users(new_table(len(newcomers.users), 0, USER_BIAS), None)

@@ -1,5 +1,6 @@
 """The three stage models. Each is a view of the ratings, trained by one of two update rules."""
 
+import math
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
@@ -7,16 +8,21 @@ from typing import Literal
 import numpy as np
 
 from cofitor import _native, arrays, checks, seeds
-from cofitor.arrays import Sparse
+from cofitor.arrays import Doubles, Indices, Sparse
+from cofitor.changes import Change
+from cofitor.cpu import Cpu
 from cofitor.errors import InputError
-from cofitor.models import views
+from cofitor.models import folding, views
 from cofitor.models.model import Model
 from cofitor.models.run import Run
-from cofitor.models.training import Recipe, Training, starting_point
-from cofitor.ranking.factors import Factors
+from cofitor.models.training import Recipe, Training, negative_tickets, starting_point
+from cofitor.ranking.factors import USER_BIAS, Factors, new_table
 from cofitor.ratings import Ratings
 
 MAX_EPOCHS = 10_000_000
+# An update's share of the epochs, and of the first learning rate if that falls.
+UPDATE_SHARE = 0.04
+UPDATE_RATE = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +41,13 @@ class SgdModel(Model):
         )
 
     @abstractmethod
-    def _start(self, ratings: Ratings, rng: np.random.Generator) -> tuple[Sparse, Factors]:
+    def _records(self, ratings: Ratings, centre: float) -> Sparse:
+        """What to train on. `centre` is the rating that a score of 0 stands for."""
+
+    @abstractmethod
+    def _start(
+        self, ratings: Ratings, rng: np.random.Generator, centre: float | None = None
+    ) -> tuple[Sparse, Factors]:
         """The records to train on, and the tables to start from."""
 
     @property
@@ -54,6 +66,58 @@ class SgdModel(Model):
     def _train(self, ratings: Ratings, run: Run) -> Factors:
         return self._training(ratings, run).finish()
 
+    def _negatives(self, ranker: Factors, history: Ratings) -> Indices | None:
+        def tickets() -> Indices:
+            counts = negative_tickets(
+                self._records(history, 0), len(history.items), self._recipe.negative_popularity
+            )
+            return np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+
+        return ranker.remembered("negatives", tickets) if self._recipe.pairwise else None
+
+    def _fold_in(self, ranker: Factors, newcomers: Ratings, history: Ratings, cpu: Cpu) -> Factors:
+        records = self._records(newcomers, ranker.intercept)
+        users = new_table(len(newcomers.users), self.factors, USER_BIAS)
+        folding.fit_users(users, records, ranker, self._negatives(ranker, history), self._recipe, cpu)
+        return ranker.for_users(users, records.offsets[1:] > records.offsets[:-1])
+
+    def _update(self, ranker: Factors, change: Change, run: Run) -> Factors:
+        """Fit the touched users to the items as they are, and then train everything a little."""
+        records, start = self._start(change.ratings, seeds.generator(run.seed, "update"), ranker.intercept)
+        for table, old, sources in (
+            (start.users, ranker.users, change.users),
+            (start.items, ranker.items, change.items),
+        ):
+            table[sources >= 0] = old[sources[sources >= 0]]
+        touched, recipe = np.flatnonzero(change.touched), self._recipe
+        epochs = math.ceil(UPDATE_SHARE * self.epochs) if len(touched) else 0
+        if epochs:
+            users = start.users[touched]
+            folding.fit_users(
+                users, records.rows(touched), start, self._negatives(start, change.ratings), recipe, run.cpu
+            )
+            start.users[touched] = users
+        # A falling rate picks up from near where the fit ended, and a constant one stays as it is.
+        rate = min(
+            self.learning_rate, max(recipe.rate(max(self.epochs - 1, 0)), UPDATE_RATE * self.learning_rate)
+        )
+        falling = rate < self.learning_rate
+        brief = replace(
+            recipe,
+            epochs=epochs,
+            patience=None,
+            rate=lambda epoch: rate * (1 - falling * epoch / max(epochs, 1)),
+        )
+        # Each update draws other steps, though the seed is the same.
+        run = replace(run, seed=run.seed ^ len(change.ratings))
+        return replace(Training(records, start, brief, run).finish(), curve=ranker.curve)
+
+    def _influences(self, ranker: Factors, own: Ratings, history: Ratings, user: int, item: int) -> Doubles:
+        records, negatives = self._records(own, ranker.intercept), self._negatives(ranker, history)
+        return own.spread(
+            records.items, folding.shares_of_score(records, ranker, user, item, negatives, self._recipe)
+        )
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PairwiseModel(SgdModel):
@@ -69,15 +133,14 @@ class PairwiseModel(SgdModel):
         if self.patience is not None:
             self._set(patience=checks.whole_number("patience", self.patience, 1, MAX_EPOCHS))
 
-    @abstractmethod
-    def _records(self, ratings: Ratings) -> Sparse: ...
-
     def _check(self, ratings: Ratings, run: Run) -> None:
         if self.patience is not None and run.validation is None:
             raise InputError("patience stops training by validation, so fit needs valid=")
 
-    def _start(self, ratings: Ratings, rng: np.random.Generator) -> tuple[Sparse, Factors]:
-        records = self._records(ratings)
+    def _start(
+        self, ratings: Ratings, rng: np.random.Generator, centre: float | None = None
+    ) -> tuple[Sparse, Factors]:
+        records = self._records(ratings, 0)
         shares = arrays.tally(records.items, len(ratings.items)) / len(ratings.users)
         return records, starting_point(
             records, np.zeros(len(ratings.users)), shares - shares.mean(), self.factors, rng
@@ -113,7 +176,7 @@ class WeightedBPR(PairwiseModel):
         patience: Keep the best epoch on `valid=`, and stop after this many that are no better.
     """
 
-    def _records(self, ratings: Ratings) -> Sparse:
+    def _records(self, ratings: Ratings, centre: float) -> Sparse:
         return views.weighted(ratings)
 
 
@@ -134,11 +197,11 @@ class BPR(PairwiseModel):
         super()._check(ratings, run)
         if self.positives == "purchased" and not ratings.purchased().any():
             raise InputError(
-                f"BPR has no purchases to learn from: no rating reaches {ratings.scale.purchase_threshold:g} on "
-                f"the scale {ratings.scale}. Read the ratings with another scale= or purchase_threshold="
+                f"BPR has no purchases: no rating reaches {ratings.scale.purchase_threshold:g} "
+                f"on the scale {ratings.scale}. Read them with another scale= or purchase_threshold="
             )
 
-    def _records(self, ratings: Ratings) -> Sparse:
+    def _records(self, ratings: Ratings, centre: float) -> Sparse:
         return views.VIEWS[self.positives](ratings)
 
 
@@ -157,14 +220,20 @@ class PMF(SgdModel):
         if np.isnan(ratings.values).all():
             raise InputError("PMF has no ratings to learn from: every row is a view with no rating")
 
-    def _start(self, ratings: Ratings, rng: np.random.Generator) -> tuple[Sparse, Factors]:
-        mean = float(np.mean(ratings.values, dtype=np.float64, where=~np.isnan(ratings.values)))
-        records = views.scored(ratings, mean)
+    def _start(
+        self, ratings: Ratings, rng: np.random.Generator, centre: float | None = None
+    ) -> tuple[Sparse, Factors]:
+        if centre is None:
+            centre = float(np.mean(ratings.values, dtype=np.float64, where=~np.isnan(ratings.values)))
+        records = self._records(ratings, centre)
         user_bias = arrays.row_sums(records.offsets, records.values) / np.maximum(np.diff(records.offsets), 1)
         counts = arrays.tally(records.items, len(ratings.items))
         item_bias = arrays.tally(records.items, len(counts), records.values) / np.maximum(counts, 1)
         start = starting_point(records, user_bias, item_bias, self.factors, rng)
-        return records, replace(start, slope=ratings.scale.per_star, intercept=mean)
+        return records, replace(start, slope=ratings.scale.per_star, intercept=centre)
+
+    def _records(self, ratings: Ratings, centre: float) -> Sparse:
+        return views.scored(ratings, centre)
 
     def _rate(self, epoch: int) -> float:
         return self.learning_rate * self.decay**epoch

@@ -4,8 +4,10 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cofitor import _native, arrays, seeds
 from cofitor.arrays import Doubles, Floats, Sparse
@@ -18,6 +20,7 @@ from cofitor.ranking.factors import ITEM_BIAS, USER_BIAS, Factors, new_table
 INITIAL_SPREAD = 0.005
 SECONDS_PER_CALL = 0.03
 VALIDATIONS = 25
+TICKETS_PER_ITEM = 4
 # No sound model comes near this, and sums of such values' products still fit a float32.
 LARGEST_VALUE = 1e12
 # Steps at a lower rate are lost in float32's rounding, so they are not taken.
@@ -46,6 +49,17 @@ def starting_point(
     return Factors(users, items, factors)
 
 
+def negative_tickets(records: Sparse, items: int, popularity: float) -> NDArray[np.uint16]:
+    """How many times each item stands among the candidates for a negative; 0 if it has no record."""
+    counts = arrays.tally(records.items, items)
+    weights = (counts > 0) * counts**popularity
+    if popularity and weights.any():
+        weights = np.clip(
+            np.round(TICKETS_PER_ITEM * weights / weights[counts > 0].mean()), counts > 0, 2**16 - 1
+        )
+    return weights.astype(np.uint16)
+
+
 class Training:
     """Trains the tables of `start` in place."""
 
@@ -57,7 +71,7 @@ class Training:
             pairwise=recipe.pairwise,
             deterministic=run.deterministic,
             seed=int(seeds.generator(run.seed, f"{recipe.name} steps").integers(2**63)),
-            negative_popularity=recipe.negative_popularity,
+            tickets=negative_tickets(records, len(start.items), recipe.negative_popularity),
             cpu=run.cpu,
         )
         self.slices_done = 0
@@ -66,7 +80,7 @@ class Training:
         self.ndcg = np.full(recipe.epochs, np.nan)
         self.best = start.copy() if recipe.patience is not None else start
         if run.checkpoint is not None:
-            state = {
+            state: dict[str, NDArray[Any]] = {
                 "users": start.users,
                 "items": start.items,
                 "steps": self.steps,

@@ -17,14 +17,16 @@ FEATURES = 3 + TRAITS
 MAIN_FEATURE = 2
 
 
-def user_traits(ratings: Ratings, item_counts: Doubles) -> Floats:
+def log_counts(ratings: Ratings) -> Floats:
+    return np.log1p(arrays.tally(ratings.item_indices, len(ratings.items))).astype(np.float32)
+
+
+def user_traits(ratings: Ratings, popularity: Floats) -> Floats:
     """How much each user rates, how readily they purchase, and how popular their items are."""
     lengths = np.maximum(np.diff(ratings.offsets), 1)
     share = (arrays.row_sums(ratings.offsets, ratings.purchased()) + 1) / (lengths + 4)
-    popularity = arrays.take(np.log1p(item_counts).astype(np.float32), ratings.item_indices)
-    return np.column_stack(
-        [np.log(lengths), np.log(share), arrays.row_sums(ratings.offsets, popularity) / lengths]
-    ).astype(np.float32)
+    mainstream = arrays.row_sums(ratings.offsets, arrays.take(popularity, ratings.item_indices)) / lengths
+    return np.column_stack([np.log(lengths), np.log(share), mainstream]).astype(np.float32)
 
 
 def features(scores: Floats, wide: Floats, traits: Floats) -> Floats:
@@ -109,6 +111,7 @@ class Blended(Ranker):
         first = self.rankers[0].top(users, eligible, max(k, self.wide), cpu)
         scores = self.stage_scores(users, first.items, cpu, first.scores)
         filtered = eligible.allowed is not None or eligible.denied is not None
+        filtered = filtered or not np.may_share_memory(eligible.hidden[0], self.hidden[0])
         wide = self._wide_scores(users, cpu) if filtered else scores[:, :, : self.wide]
         return first.items, scores, self.blend(users, scores, wide)
 

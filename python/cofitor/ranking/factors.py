@@ -23,7 +23,7 @@ def new_table(rows: int, factors: int, bias_column: int) -> Floats:
     # NumPy asks for huge pages from 4 MiB up, and they spare the random row accesses a TLB miss.
     alignment = HUGE_PAGE if size > HUGE_PAGE // 8 else 64
     memory = np.zeros(size + 2 * alignment, np.uint8)
-    start = -memory.ctypes.data % alignment
+    start = -memory.__array_interface__["data"][0] % alignment
     table = memory[start : start + size].view(np.float32).reshape(rows, -1)
     table[:, 1 - bias_column] = 1
     return table
@@ -50,10 +50,14 @@ class Factors(Ranker):
         return None if self.trained is None else self.trained.view(np.uint8)
 
     def _screen(self, cpu: Cpu) -> _native.Screen:
-        if "screen" not in vars(self):
-            vars(self)["screen"] = self._scorer.screen(cpu.for_work(self.items.size * 1e-9))
-        screen: _native.Screen = vars(self)["screen"]
-        return screen
+        owner: Factors = vars(self).get("owner", self)
+        return owner.remembered("screen", lambda: owner._scorer.screen(cpu.for_work(self.items.size * 1e-9)))
+
+    def for_users(self, users: Floats, trained: Flags | None) -> "Factors":
+        """The same items, and their screen, for other users."""
+        other = Factors(users, self.items, self.factors, self.slope, self.intercept, trained)
+        other.remembered("owner", lambda: self)
+        return other
 
     @property
     def seconds_per_user(self) -> float:

@@ -18,6 +18,8 @@ class ItemWeights(Ranker):
     # Added to every score. It is tiny, and orders the items that no weight reaches.
     prior: Floats
     by_prior: Indices
+    # Ratings that are in `inputs` but came after the weights were solved.
+    unsolved: int = 0
 
     @classmethod
     def of(cls, inputs: Sparse, weights: Sparse, prior: Floats) -> "ItemWeights":

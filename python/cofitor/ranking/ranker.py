@@ -1,8 +1,9 @@
 """The interface that every fitted model has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from cofitor.arrays import Floats, Indices, Longs
 from cofitor.cpu import Cpu
 
 NO_ITEM = -1
+T = TypeVar("T")
 
 
 class Lists(NamedTuple):
@@ -71,6 +73,13 @@ class Ranker(ABC):
     def trace(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> list[Lists]:
         """The lists after each stage; the last is that of `top`."""
         return [self.top(users, eligible, k, cpu)]
+
+    def remembered(self, name: str, make: Callable[[], T]) -> T:
+        """Something that follows from the fit, made when it is first needed."""
+        if name not in vars(self):
+            vars(self)[name] = make()
+        value: T = vars(self)[name]
+        return value
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves out cached native objects, which are rebuilt on first use.

@@ -22,7 +22,19 @@ _USERS = (
     "account",
     "profile",
 )
-_ITEMS = ("item", "movie", "product", "book", "anime", "film", "business", "article", "song", "track", "game")
+_ITEMS: tuple[str, ...] = (
+    "item",
+    "movie",
+    "product",
+    "book",
+    "anime",
+    "film",
+    "business",
+    "article",
+    "song",
+    "track",
+    "game",
+)
 _ITEMS += ("joke", "recipe", "video", "app", "beer", "hotel", "restaurant", "place")
 
 # For each role, names from the most to the least telling, in lower case and letters only.
@@ -38,6 +50,7 @@ USUAL_NAMES = {
         {"stars", "overall", "starrating", "bookrating", "userrating", "reviewscore", "myscore"},
         {"score", "rate"},
     ),
+    "title": ({"title", "movietitle", "booktitle", "producttitle"}, {"name", "itemname", "productname"}),
     "timestamp": (
         {"timestamp", "unixreviewtime", "unixtime", "ts"},
         {"datetime", "ratedat", "createdat", "reviewtime", "reviewdate", "ratingdate"},

@@ -49,7 +49,7 @@ class _Reader:
 
     def _batches(self) -> Iterator[tuple[int, int, bytes]]:
         """The data in runs of whole records: (number of the first line, count of lines, text)."""
-        line, skip, blocks, quotes = self.layout.first_line, self.layout.first_line - 1, [], 0
+        line, skip, blocks, quotes = self.layout.first_line, self.layout.first_line - 1, list[bytes](), 0
         source = self.layout.dialect.rewrite(self.file.blocks(self.options.encoding))
         while (block := next(source, None)) is not None or blocks:
             if block is not None:
@@ -126,8 +126,9 @@ class _Reader:
                 if len(cells) != width and any(cell.strip() for cell in cells):
                     shown = self.layout.dialect.separator.join(cells)[:80]
                     raise InputError(
-                        f"{self.file.name}, line {first_line + line - 1:,}: expected {width} fields but found "
-                        f"{len(cells)} in {shown!r}; correct the line, and quote values that hold the separator"
+                        f"{self.file.name}, line {first_line + line - 1:,}: expected {width} fields but "
+                        f"found {len(cells)} in {shown!r}; correct the line, and quote values that hold "
+                        "the separator"
                     )
         except BrokenQuote as broken:
             line = first_line + broken.args[0] - 1

@@ -43,13 +43,13 @@ def find_layout(name: str, text: str, options: Options) -> Layout:
     dialects = [
         Dialect(separator) for separator in ([options.separator] if options.separator else SEPARATORS)
     ]
-    needed = len(options.wanted) - 1
+    needed = len(options.required)
     dialect, records = max(
         ((one, _rows(one, sample)) for one in dialects), key=lambda pair: _fit(pair[1], needed, options)
     )
     if not any(len(cells) >= needed for _, cells in records):
         raise ColumnError(
-            f"{name}: found fewer than the {needed} columns needed ({', '.join(list(options.wanted)[:-1])}) in "
+            f"{name}: found fewer than the {needed} columns needed ({', '.join(options.required)}) in "
             f"{text.strip().splitlines()[0][:80]!r}; if it has them, give separator="
         )
 

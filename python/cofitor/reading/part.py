@@ -19,6 +19,10 @@ class Options:
     date_format: str | None
     cpu: Cpu
 
+    @property
+    def required(self) -> list[str]:
+        return [role for role in self.wanted if role != "timestamp"]
+
     def __post_init__(self) -> None:
         for role, column in self.wanted.items():
             if column is not None and not isinstance(column, str):
@@ -50,7 +54,7 @@ class Part:
     length: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.length = sum(map(len, self.columns["user"]))
+        self.length = sum(map(len, next(iter(self.columns.values()), [])))
 
 
 class Parts(list[Part]):

@@ -19,7 +19,16 @@ from cofitor.reading.values import NUMBER, coded_chunks
 MISSING = np.iinfo(np.int64).min
 # Two-digit years come first, because %Y would read 24 as the year 24.
 NUMERIC_DATES = ("{}/%y", "{}/%Y", "{}-%Y", "{}, %Y")
-DATES = ("%d.%m.%y", "%d.%m.%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y")
+DATES: tuple[str, ...] = (
+    "%d.%m.%y",
+    "%d.%m.%Y",
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+    "%d %b %Y",
+)
 DATES += ("%b %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%a, %b %d, %Y")
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M:%S", ", %I:%M:%S %p")
 ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?"

@@ -106,7 +106,7 @@ def read_values(parts: Parts, unrated: Any) -> Floats:
             skipped = np.isnan(parsed) & ("" in words)
         else:
             raise InputError(
-                f"{parts.name}: the ratings are {values.type} values, not numbers; name their column with rating="
+                f"{parts.name}: the ratings are {values.type} values, not numbers; name a column with rating="
             )
         with np.errstate(over="ignore"):
             parsed = parsed.astype(np.float32)

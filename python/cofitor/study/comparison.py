@@ -141,9 +141,8 @@ class Comparison:
     def __repr__(self) -> str:
         lines = [tables.plain(self.cells())]
         for test in self.tests().to_pylist():
-            lines.append(
-                f"{test['model']} - {test['against']}: NDCG {test['difference']:+.4f}, {describe_p(test['p'])}"
-            )
+            pair = f"{test['model']} - {test['against']}"
+            lines.append(f"{pair}: NDCG {test['difference']:+.4f}, {describe_p(test['p'])}")
         return "\n".join(lines)
 
 

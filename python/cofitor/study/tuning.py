@@ -95,9 +95,8 @@ def grid_search(
     known = {name for stage in stages for name in stage.settings}
     for name, values in (grid or {}).items():
         if name not in known or not isinstance(values, list | tuple | range) or not values:
-            raise InputError(
-                f"grid[{name!r}] must list values for a setting of a stage{checks.suggestion(name, known - {name})}"
-            )
+            hint = checks.suggestion(name, known - {name})
+            raise InputError(f"grid[{name!r}] must list values for a setting of a stage{hint}")
     variants = [_variants(stage, grid) for stage in stages]
     fits.prepare(variant for options in variants for variant in options)
     rankers = [[fits.ranker(variant) for variant in options] for options in variants]
@@ -132,7 +131,7 @@ def _variants(stage: Model, grid: Mapping[str, Sequence[Any]] | None) -> list[Mo
         grid = EASE_GRID if isinstance(stage, EASE) else PAPER_GRID
     axes = {name: values for name, values in grid.items() if name in stage.settings}
     return (
-        [replace(stage, **dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
+        [stage.with_settings(**dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
         if axes
         else [stage]
     )
@@ -150,7 +149,7 @@ def _timed_search(
         drawn = {
             name: ask[type(low)](f"{at}.{name}", low, high, log=True) for name, (low, high) in ranges.items()
         }
-        return replace(stage, **drawn) if drawn else stage
+        return stage.with_settings(**drawn) if drawn else stage
 
     def objective(trial: Any) -> float:
         stages = [draw(trial, at, stage) for at, stage in enumerate(_stages_of(model))]

@@ -114,7 +114,9 @@ fn contains<'py>(
     pairs: PyReadonlyArray1<i64>,
 ) -> PyResult<Bound<'py, PyArray1<bool>>> {
     let (rows, pairs) = (interactions(&rows.0, &rows.1)?, view::<_, u64, _>(&pairs)?);
-    let found = compute(py, || Ok(pairs.iter().map(|&pair| rows.contains((pair >> 32) as u32, pair as u32)).collect()))?;
+    let found = compute(py, || {
+        Ok(pairs.iter().map(|&pair| rows.contains((pair >> 32) as u32, pair as u32)).collect())
+    })?;
     Ok(PyArray1::from_vec(py, found))
 }
 

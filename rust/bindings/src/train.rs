@@ -32,7 +32,7 @@ pub struct Trainer {
 #[pymethods]
 impl Trainer {
     #[new]
-    #[pyo3(signature = (records, tables, *, pairwise, deterministic, seed, negative_popularity, cpu))]
+    #[pyo3(signature = (records, tables, *, pairwise, deterministic, seed, tickets, cpu))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python,
@@ -41,14 +41,15 @@ impl Trainer {
         pairwise: bool,
         deterministic: bool,
         seed: u64,
-        negative_popularity: f32,
+        tickets: PyReadonlyArray1<u16>,
         cpu: (&str, usize),
     ) -> PyResult<Self> {
         let schedule = if deterministic { Schedule::Deterministic } else { Schedule::Hogwild };
-        let plan = Plan { rule: rule(pairwise), schedule, seed, negative_popularity };
+        let plan = Plan { rule: rule(pairwise), schedule, seed };
+        let tickets = view(&tickets)?;
         let trainer = with_records(py, &records, |records| {
             with_tables(py, &tables, |tables| {
-                compute(py, || train::Trainer::new(workers(cpu)?, plan, records, tables))
+                compute(py, || train::Trainer::new(workers(cpu)?, plan, records, tables, tickets))
             })
         })?;
         Ok(Self { trainer, records, tables })

@@ -4,7 +4,6 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 
 use super::grid::{Grid, MAX_BLOCKS};
-use crate::Interactions;
 
 pub(super) type PerBlock<T> = [Vec<T>; MAX_BLOCKS];
 
@@ -12,22 +11,13 @@ pub(super) type PerBlock<T> = [Vec<T>; MAX_BLOCKS];
 pub(super) struct Catalogue {
     pub items: Vec<u32>,
     /// For every item, how many times it stands among the candidates for a negative.
-    tickets: Vec<u32>,
+    tickets: Vec<u16>,
 }
 
 impl Catalogue {
-    pub fn of(pairs: Interactions, item_count: usize, popularity: f32) -> Self {
-        let mut counts = vec![0_u32; item_count];
-        for user in 0..pairs.users() as u32 {
-            pairs.items[pairs.span(user)].iter().for_each(|&item| counts[item as usize] += 1);
-        }
-        let items: Vec<u32> = (0..item_count as u32).filter(|&item| counts[item as usize] > 0).collect();
-        let weight = |count: u32| f64::from(count).powf(popularity.into());
-        let mean = items.iter().map(|&item| weight(counts[item as usize])).sum::<f64>() / items.len() as f64;
-        let per_item = if popularity == 0.0 { 1.0 } else { 4.0 };
-        let tickets =
-            counts.iter().map(|&count| ((per_item * weight(count) / mean).round() as u32).max(1)).collect();
-        Self { items, tickets }
+    pub fn new(tickets: &[u16]) -> Self {
+        let items = (0..).zip(tickets).filter_map(|(item, &count)| (count > 0).then_some(item)).collect();
+        Self { items, tickets: tickets.to_vec() }
     }
 }
 

@@ -35,8 +35,6 @@ pub struct Plan {
     pub rule: Rule,
     pub schedule: Schedule,
     pub seed: u64,
-    /// Negatives are drawn in step with their count of records raised to this, from 0 to 1.
-    pub negative_popularity: f32,
 }
 
 pub struct Tables<'a> {

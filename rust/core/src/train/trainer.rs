@@ -33,15 +33,21 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    pub fn new(workers: Workers, plan: Plan, records: Records, tables: Tables) -> Result<Self> {
+    /// Negatives are drawn in step with the items' `tickets`.
+    pub fn new(
+        workers: Workers,
+        plan: Plan,
+        records: Records,
+        tables: Tables,
+        tickets: &[u16],
+    ) -> Result<Self> {
         let (pairs, item_count) = (records.pairs, tables.shape.rows(tables.items)?);
         require(pairs.users() == tables.shape.rows(tables.users)?, "each user needs one row")?;
         records.validate(item_count)?;
-        require(
-            (0.0..=1.0).contains(&plan.negative_popularity),
-            "the power of popularity must be from 0 to 1",
-        )?;
-        let catalogue = Catalogue::of(pairs, item_count, plan.negative_popularity);
+        require(tickets.len() == item_count, "each item needs a count of tickets")?;
+        let dealt = |&item: &u32| tickets.get(item as usize).is_some_and(|&count| count > 0);
+        require(pairs.items.iter().all(dealt), "each item with a record needs a ticket")?;
+        let catalogue = Catalogue::new(tickets);
         let size = Size { steps: pairs.items.len(), items: catalogue.items.len(), shape: tables.shape };
         let grid = Grid::new(size, plan.rule, plan.schedule, workers.threads());
         let shards = deal_users(records, grid.slices * grid.shards, plan.seed);
