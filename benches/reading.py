@@ -2,11 +2,12 @@
 
 python benches/reading.py [--large 100000000]
 
-The rows are shuffled, and have Netflix's counts of users and items and a timestamp.
+The rows, grouped by user or shuffled, have Netflix's counts of users and items and a timestamp.
 """
 
 import argparse
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from cofitor.throughput import timed
 USERS, ITEMS = 480_189, 17_770
 
 
-def write(path, rows, text):
+def write(path, rows, text, shuffled):
     rng = np.random.default_rng(0)
     ids = [
         pa.array([f"{letter}{n * 7919:012X}" for n in range(count)] if text else np.arange(count))
@@ -34,6 +35,9 @@ def write(path, rows, text):
         for block in arrays.blocks(rows):
             # A step that shares no factor with the count of pairs visits each at most once.
             pairs = np.arange(block.start, block.stop) * 5_273_657_861 % (USERS * ITEMS)
+            if not shuffled:
+                places = np.arange(block.start, block.stop)
+                pairs = places * 7919 % ITEMS * USERS + places * USERS // rows
             columns = [
                 ids[0].take(pairs % USERS),
                 ids[1].take(pairs // USERS),
@@ -66,26 +70,27 @@ def main():
     table = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "ratings.csv")
-        for kind in ("integer", "text"):
-            write(path, args.rows, kind == "text")
+        for kind, shuffled in product(("integer", "text"), (False, True)):
+            write(path, args.rows, kind == "text", shuffled)
             rounds = np.array([(seconds_to_read(path), timed(lambda: with_pandas(path))) for _ in range(3)])
             ours, theirs = np.median(rounds, axis=0)
             table.append(
                 [
                     kind,
+                    "shuffled" if shuffled else "by user",
                     f"{ours:.2f} s",
                     f"{theirs:.2f} s",
                     f"{np.median(rounds[:, 1] / rounds[:, 0]):.2f}×",
                     "",
                 ]
             )
-            if args.large:
-                write(path, args.large, kind == "text")
+            if args.large and shuffled:
+                write(path, args.large, kind == "text", shuffled)
                 seconds, peak = in_new_process(seconds_to_read, path)
                 table[-1][-1] = (
                     f"{seconds:.1f} s, {seconds / args.large / (ours / args.rows):.2f}× a row, {peak:.2f} GB"
                 )
-    print(markdown(["Ids", "cofitor", "pandas", "Ratio", "Large"], table))
+    print(markdown(["Ids", "Rows", "cofitor", "pandas", "Ratio", "Large"], table))
 
 
 if __name__ == "__main__":

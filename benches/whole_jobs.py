@@ -28,7 +28,8 @@ def evaluate_against_ranking(name):
     rounds = [
         (timed(lambda: dict(cf.evaluate(model, test))), timed(lambda: model.recommend(k=5))) for _ in range(7)
     ]
-    return f"{np.median([first / second for first, second in rounds]):.2f}× ({np.median(rounds, axis=0).round(3)} s)"
+    ratio = np.median([first / second for first, second in rounds])
+    return f"{ratio:.2f}× ({np.median(rounds, axis=0).round(3)} s)"
 
 
 def longest_deaf_spell(work):
@@ -56,7 +57,8 @@ def load_against_reading(path):
 
     rounds = np.array([(timed(path.read_bytes), answer(), answer(mmap=True)) for _ in range(5)])
     _, copied, mapped = np.median(rounds / rounds[:, :1], axis=0)
-    return f"{path.stat().st_size / 1e9:.2f} GB read in {np.median(rounds[:, 0]):.2f} s; {copied:.2f}× that, or {mapped:.2f}× mapped"
+    reading = f"{path.stat().st_size / 1e9:.2f} GB read in {np.median(rounds[:, 0]):.2f} s"
+    return f"{reading}; {copied:.2f}× that, or {mapped:.2f}× mapped"
 
 
 def show(label, function, *arguments):

@@ -129,6 +129,8 @@ def test_ids_that_look_like_formulas_stay_text(cli, tmp_path):
 def test_mistakes_are_short_errors_and_destroy_nothing(cli, file, saved, tmp_path):
     before = file.read_bytes(), saved.read_bytes()
     cli("train", file, "-o", file, fails="would overwrite")
+    cli("train", tmp_path, "-o", file, fails="would overwrite")
+    cli("train", tmp_path / "other.csv", "-o", file, fails="exists and is not a model")
     cli("train", file, "-o", tmp_path / "nowhere" / "m", fails="there is no folder")
     cli("train", tmp_path / "nope.csv", "-o", saved, fails="cannot read")
     cli("train", file, "--model", "bpr", "--epochs", -1, "-o", saved, fails="epochs must be at least 0")

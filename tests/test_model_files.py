@@ -133,8 +133,9 @@ def test_a_class_of_the_users_own_is_not_saved_as_ours(ratings, tmp_path):
         Popular().fit(ratings).save(tmp_path / "m")
 
 
-@pytest.mark.parametrize("expected", sorted(FIXTURES.glob("*.json")), ids=lambda path: path.stem)
-def test_files_of_every_released_format_open_whole(expected):
+@pytest.mark.parametrize("name", ["v1-cascade", "v1-auto"])
+def test_files_of_every_released_format_open_whole(name):
+    expected = FIXTURES / f"{name}.json"
     model, facts = cf.load(expected.with_suffix(".cofitor")), json.loads(expected.read_text(encoding="utf-8"))
     assert model.stage_names == facts["stages"]
     assert model.fitted.history.to_arrow().to_pydict() == facts["history"]

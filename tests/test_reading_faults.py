@@ -42,6 +42,10 @@ HEAD = "user,item,rating\n1,1,5\n\n"
         ('{"user":1,"item":1,"rating":5}\n{"user":1,\n', "line 2: not a JSON object"),
         ('{"user":1,"item":1,"rating":5}\n{"user":1,"item":2,"rating":NaN}\n', "line 2: NaN is not JSON"),
         ("1,1,5\n2,1,3\n3,1,4\nTotal,,12\n", "line 4: the item id is missing"),
+        ("0,1,2\n5,5,5\n", "may be a header or a rating"),
+        ("".join(f"{n},1,{n + 7},5\n" for n in range(12)), "the first column counts the rows"),
+        ("1,1,7\n1,2,350\n1,3,1499\n", "no usual scale"),
+        ("".join(f"1,{n},{n % 5 + 1 if n < 99 else n - 60}\n" for n in range(104)), "the rating 43, in 1 of"),
         (b"PK\x03\x04rest of a workbook", "save it as CSV"),
         (b"PAR1 and no more", "not a sound Parquet file"),
     ],
@@ -220,6 +224,9 @@ def test_times_in_any_spelling(write, times):
     [
         (["01/02/2024", "02/01/2024"], "day and month cannot be told apart"),
         (["25/02/2024", "02/25/2024"], "day and month cannot be told apart"),
+        (["2022-01-01", "20230105"], "written in different ways"),
+        (["2022-01-01", "44931"], "written in different ways"),
+        (["25122022", "13012023"], "end in a year"),
         (["2024-01-01", "soon"], "line 3, the timestamp 'soon' cannot be read"),
         (["1700000000", ""], "line 3, the timestamp is missing"),
     ],
@@ -238,3 +245,33 @@ def test_unclear_times_are_an_error_only_where_the_order_is_needed(write, cli, t
 def test_a_date_format_settles_day_and_month(write):
     ratings = cf.read_ratings(write(with_times(["02/01/2024", "01/02/2024"])), date_format="%d/%m/%Y")
     assert ratings.to_arrow()["timestamp"].to_pylist() == list(MOMENTS[1:])
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ("103,1,4\n", "has none"),
+        ("1,Some film,1995\n", "has none"),
+        ("kunde,artikel,note\n1,2,3\n", "no column for the user"),
+    ],
+)
+def test_a_folders_other_files_are_never_guessed_at(write, tmp_path, other, message):
+    write("item,user,rating\n101,1,4\n", "set/ratings.csv"), write(other, "set/other.csv")
+    for source in (tmp_path / "set", sorted((tmp_path / "set").iterdir())):
+        with pytest.raises(cf.InputError, match=message):
+            cf.read_ratings(source)
+
+
+def test_a_header_by_option(write, cli):
+    path = write("0,1,2\n5,6,3\n")
+    assert triples(cf.read_ratings(path, header=False)) == {(0, 1, 2), (5, 6, 3)}
+    assert triples(cf.read_ratings(path, header=True)) == {(5, 6, 3)}
+    cli("inspect", path, fails="--header True or --header False")
+    assert json.loads(cli("inspect", path, "--header", "True", "--json"))["ratings"] == 1
+
+
+def test_ids_written_differently_do_not_pass_for_new_ones(write, ratings):
+    with pytest.raises(cf.InputError, match=r"shares no item with the ratings: it has ids such as '50\.0'"):
+        ratings.with_logs(purchases=write("1,50.0\n"))
+    with pytest.warns(cf.CofitorWarning, match="no test item is in the training data"):
+        cf.evaluate(cf.Popular().fit(ratings), write("1,50.0,5\n1,51.0,5\n"))

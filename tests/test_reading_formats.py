@@ -42,6 +42,7 @@ TEXTS = {
     "blank rows": "\n\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
     "title": "Ratings, as exported in May\n\n" + CLEAN,
     "padded title": "Ratings export,,\n,,\n" + CLEAN,
+    "joined files": CLEAN + CLEAN,
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "comment, no header": "# three ratings\n" + BARE,
     "reordered and extra": "note,Stars,MOVIE ID,Customer_Id\n"
@@ -108,13 +109,18 @@ def test_compressed_files(write, suffix, module):
             "b/part-2.csv": CLEAN[:17],
             "_SUCCESS": "",
         },
-        {"ratings.csv": CLEAN[:-7], "more.csv": "2,20,5\n"},
+        {
+            "ratings.csv": CLEAN[:-7],
+            "more.csv": CLEAN,
+            "recs.csv": "user_id,item_id,rank,score\n1,20,1,0.5\n",
+        },
+        {"ratings.dat": "1::10::4.5\n", "ratings2.dat": "2::10::3\n2::20::5\n"},
         {
             "mv_0000010.txt": "10:\n1,4.5,2005-09-06\n2,3,2005-05-13\n",
             "mv_0000020.txt": "20:\n2,5,2004-01-30\n",
         },
     ],
-    ids=["latest", "1M", "100K", "parts", "one more part", "Netflix"],
+    ids=["latest", "1M", "100K", "parts", "one more part", "two .dat", "Netflix"],
 )
 def test_archives_and_folders(write, tmp_path, files):
     with zipfile.ZipFile(tmp_path / "set.zip", "w", zipfile.ZIP_DEFLATED) as archive:
@@ -212,22 +218,24 @@ def test_order_and_format_leave_no_trace_in_the_model(ratings, write):
 def small_batches(monkeypatch):
     monkeypatch.setattr("cofitor.reading.delimited.BATCH_BYTES", 1 << 12)
     monkeypatch.setattr("cofitor.reading.files.BLOCK_BYTES", 1 << 10)
+    for module in ("delimited", "values"):
+        monkeypatch.setattr(f"cofitor.reading.{module}.ENCODE_ROWS", 20)
 
 
 @pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize(
     ("last", "item"),
     [
-        ('"9";"007";"5";"1";""', "007"),
-        ('"9";"a\\"";"5";"1";""', 'a"'),
+        ('"9";"007";"5";"1700000000";""', "007"),
+        ('"9";"a\\"";"5";"1700000000";""', 'a"'),
         ('"9";"a""b";"5";"2024-01-30";"x"', 'a"b'),
     ],
     ids=["a text id", "a backslash escape", "another kind of time"],
 )
 def test_what_only_the_end_of_a_long_file_shows(write, last, item):
-    rows = "".join(f'"{n}";"{n}";"3";"{n}";"line one\nline two\nline three"\n' for n in range(3000))
+    rows = "".join(f'"u{n}";"{n}";"3";"{10**9 + n}";"line one\nline two\nline three"\n' for n in range(3000))
     ratings = cf.read_ratings(write(f"user;item;rating;time;note\n{rows}{last}\n"))
-    assert triples(ratings) == {(n, str(n), 3) for n in range(3000)} | {(9, item, 5)}
+    assert triples(ratings) == {(f"u{n}", str(n), 3) for n in range(3000)} | {("9", item, 5)}
     assert ratings.timestamps is not None
 
 

@@ -88,7 +88,7 @@ def test_a_user_with_no_purchases_keeps_the_order_before_the_purchase_stage(mode
         ({"k": 2.5}, TypeError, "k must be a whole number"),
         ({"k": 10**12}, cf.LimitError, "k must be at most"),
         ({"unknown": "skip"}, ValueError, "unknown must be one of"),
-        ({"exclude": [1]}, TypeError, "no option 'exclude'; did you mean 'exclude_items'"),
+        ({"exclude_item": [1]}, TypeError, "no option 'exclude_item'; did you mean 'exclude_items'"),
         ({"items": [1, None]}, ValueError, "missing value"),
         ({"items": [1, "a"]}, TypeError, "single type"),
         ({"items": [1.5]}, ValueError, "integers or text"),

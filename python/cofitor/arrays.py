@@ -62,8 +62,12 @@ def offsets_of(lengths: NDArray[Any]) -> Longs:
     return offsets
 
 
-def take(values: NDArray[Any], where: NDArray[Any]) -> NDArray[Any]:
+def take(values: NDArray[Any], where: NDArray[Any], cpu: Cpu | None = None) -> NDArray[Any]:
     """`values[where]`, for indices or a mask."""
+    if cpu is not None and where.dtype != bool and len(where) > BLOCK:
+        taken = np.empty(len(where), values.dtype)
+        list(cpu.map(lambda part: values.take(where[part], out=taken[part], mode="clip"), blocks(len(where))))
+        return taken
     masked = where.dtype == bool
     result = np.empty(np.count_nonzero(where) if masked else len(where), values.dtype)
     filled = 0

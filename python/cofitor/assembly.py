@@ -38,7 +38,7 @@ def assemble(
         raise LimitError(f"there are {count:,} ratings; the limit is {_native.MAX_ROWS:,}")
     offsets, order = arrays.grouped(rows.users, rows.items, len(users), cpu)
     del rows.users
-    _keep(rows, order)
+    _keep(rows, order, cpu)
     del order
 
     repeats = np.zeros(count + 1, bool)
@@ -61,17 +61,17 @@ def assemble(
         keep[involved] = False
         keep[winners] = True
         offsets = arrays.offsets_of(arrays.row_sums(offsets, keep))
-        _keep(rows, keep)
+        _keep(rows, keep, cpu)
     origin = replace(origin, duplicates=origin.duplicates + count - len(rows.values))
     return Ratings(
         users, items, offsets, rows.items, rows.values, scale, rows.timestamps, rows.purchased, origin
     )
 
 
-def _keep(rows: Rows, where: Longs | Flags) -> None:
+def _keep(rows: Rows, where: Longs | Flags, cpu: Cpu) -> None:
     for name in list(vars(rows)):
         if getattr(rows, name) is not None:
-            setattr(rows, name, arrays.take(getattr(rows, name), where))
+            setattr(rows, name, arrays.take(getattr(rows, name), where, cpu))
 
 
 def _settle(rows: Rows, involved: Longs, pair: Longs, duplicates: str | None) -> tuple[Longs, Longs]:

@@ -45,7 +45,11 @@ def addition(history: Ratings, data: Any, examinations: Any, purchases: Any, cpu
     merged = merge([history, added], cpu)
     for old, new in ((history.users, merged.users), (history.items, merged.items)):
         if old.ids.type != new.ids.type:
-            raise InputError(f"this model's {old.kind} ids are integers, but some of the new ones are not")
+            odd = new.ids.filter(old.match(new.ids) < 0)[-1].as_py()
+            raise InputError(
+                f"this model's {old.kind} ids are integers, but the new id {odd!r} is not; "
+                "correct it, or fit again with text ids"
+            )
     return Change.between(history, merged, merged.users.match(added.users.ids), len(added))
 
 

@@ -1,6 +1,6 @@
 """Why an item is, or is not, in a user's list."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,12 @@ class Explanation(dict[str, Any]):
     learns from them. They describe the model, not what would happen after training without them.
     """
 
-    def describe(self, name: Callable[[Id], str] = repr) -> str:
+    def describe(self, titles: Mapping[Any, str] | Callable[[Id], str | None] | None = None) -> str:
+        """The report, with items' titles where `titles` has them."""
+
+        def name(item: Id) -> str:
+            return (titles(item) if callable(titles) else (titles or {}).get(item)) or f"item {item!r}"
+
         if self["already_rated"]:
             verdict = "is never listed, since they have already rated or seen it"
         else:

@@ -71,8 +71,15 @@ def as_ids(values: pa.Array, what: str) -> pa.Array:
 def integers_if_unchanged(text: pa.Array, kind: pa.DataType | None = None) -> pa.Array:
     """Text becomes integers only if every value converts back as it was, so `007` stays apart from `7`."""
     with suppress(pa.ArrowInvalid):
+        # A cast that fails is slow, so a few values go first.
+        text[:64].cast(kind or pa.int64())
         numbers = text.cast(kind or pa.int64())
-        if numbers.cast(pa.string()).equals(text):
+        if not len(text):
+            return numbers
+        # Only a sign or a leading zero can be lost.
+        starts = np.frombuffer(text.buffers()[1], np.int32, len(text), 4 * text.offset)
+        doubtful = np.flatnonzero(np.frombuffer(text.buffers()[2], np.uint8).take(starts) <= ord("0"))
+        if numbers.take(doubtful).cast(pa.string()).equals(text.take(doubtful)):
             return numbers
     return text
 

@@ -9,6 +9,7 @@ import numpy as np
 from cofitor import arrays
 from cofitor.assembly import Rows, assemble
 from cofitor.cpu import Cpu
+from cofitor.errors import InputError
 from cofitor.ids import Vocabulary
 from cofitor.ratings import Ratings
 from cofitor.reading import read_log
@@ -21,6 +22,14 @@ def with_logs(ratings: Ratings, examinations: Any, purchases: Any, num_threads: 
     if purchases is not None:
         bought = _as_views(purchases, num_threads)
         parts.append(replace(bought, logged_purchases=np.ones(len(bought), bool)))
+    for log in parts[1:]:
+        for own, other in ((ratings.users, log.users), (ratings.items, log.items)):
+            # Ids of another type that never match are the same ids written differently, such as 50.0.
+            if own.ids.type != other.ids.type and own.match(other.ids).max() < 0:
+                examples = (
+                    f"it has ids such as {other.ids[0].as_py()!r}, and they have {own.ids[0].as_py()!r}"
+                )
+                raise InputError(f"a log shares no {own.kind} with the ratings: {examples}")
     return merge(parts, Cpu.choose(num_threads)) if len(parts) > 1 else ratings
 
 

@@ -100,6 +100,11 @@ def infer_bounds(levels: Floats, counts: Doubles) -> tuple[float, float]:
             and ((low, high) in STAR_SCALES or most >= default_threshold(low, high))
         ):
             return low, high
+    if most - least > 100:
+        raise InputError(
+            f"the ratings run from {least:g} to {most:g}, which is no usual scale. Name another column "
+            f"with rating=, or confirm them with scale=({least:g}, {most:g})"
+        )
     # Equal ratings count as the best there is.
     return (least, most) if least < most else (most - max(abs(most), 1), most)
 
@@ -114,6 +119,11 @@ def suspected_code(levels: Floats, counts: Doubles) -> int | None:
         return last if levels[last] > 5 else 0
     if stars.all():
         return None
+    if any(
+        levels[last] > 2 * top and counts[np.abs(levels) <= top].sum() >= 0.9 * counts.sum()
+        for top in (5, 10)
+    ):
+        return last
     if (
         last > 2
         and levels[last] - levels[last - 1] >= levels[last - 1] - levels[0]

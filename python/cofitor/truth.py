@@ -12,6 +12,7 @@ from cofitor.errors import CofitorWarning, InputError
 from cofitor.ranking.ranker import Lists, Ranker
 from cofitor.ratings import Ratings
 from cofitor.recommending import Fitted
+from cofitor.scale import default_threshold
 
 VALIDATION_K = 5
 
@@ -34,6 +35,12 @@ class Truth:
                     f"the model learns from a purchase log, but the {name} data has none, "
                     "so its top ratings stand in; give purchases="
                 )
+        own = held_out.scale
+        if own.purchase_threshold not in (
+            history.scale.purchase_threshold,
+            default_threshold(own.low, own.high),
+        ):
+            _warn(f"a purchase is what it was in training, so the {name} data's own threshold is not used")
         users = history.users.match(held_out.users.ids)
         relevant = arrays.row_sums(held_out.offsets, bought).astype(np.int64)
         known, judged = users >= 0, (users >= 0) & (relevant > 0)
@@ -42,6 +49,9 @@ class Truth:
             f"no {name} purchase": int((known & ~judged).sum()),
         }
         items = history.items.match(held_out.items.ids)[held_out.item_indices]
+        if len(held_out.items) > 1 and items.max() < 0:
+            example = held_out.items.ids[0].as_py()
+            _warn(f"no {name} item is in the training data; it has ids such as {example!r}")
         pairs = arrays.pair_keys(np.repeat(users, np.diff(held_out.offsets)), items)
         if overlap := int(history.holds(pairs).sum()):
             _warn(

@@ -38,7 +38,9 @@ def _as_flags(message: str, flags: set[str]) -> str:
         value = value[1:-1].replace(",", "") if value.startswith("(") else value
         return f"{flag} {value}".rstrip() if flag in flags else found[0]
 
-    return re.sub(r"""(?<![^ (])([a-z_]+)=("[^"]*"|'[^']*'|\([^)]*\)|-?[\d.]*\d)?""", convert, message)
+    return re.sub(
+        r"""(?<![^ (])([a-z_]+)=("[^"]*"|'[^']*'|\([^)]*\)|-?[\d.]*\d|True|False)?""", convert, message
+    )
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 import cofitor as cf
-from cofitor.errors import InputError
+from cofitor.errors import InputError, file_errors
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -39,6 +39,7 @@ READ_SETTINGS: tuple[str, ...] = (
     "rating",
     "timestamp",
     "separator",
+    "header",
     "encoding",
     "date_format",
     "scale",
@@ -85,6 +86,7 @@ reading = _together(
         for role in ("user", "item", "rating", "timestamp")
     ),
     click.option("--separator", callback=_separator, help="What stands between fields."),
+    click.option("--header", type=bool, help="Whether there is a header, where that cannot be told."),
     click.option("--encoding", default="utf-8", help="The encoding of text files."),
     click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y."),
     click.option(
@@ -170,9 +172,20 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 
     check_writable(output)
     for source in filter(None, inputs):
-        if source.resolve() == output.resolve() or (
-            source.exists() and output.is_file() and output.samefile(source)
-        ):
+        if (
+            output.resolve().is_relative_to(source.resolve()) and (output.exists() or not source.is_dir())
+        ) or (source.exists() and output.is_file() and output.samefile(source)):
             raise InputError(
                 f"writing {output} would overwrite a file that this command uses; choose another name"
             )
+
+
+def check_model_output(output: Path, *inputs: Path | None) -> None:
+    """A model may replace an earlier model, but nothing else."""
+    from cofitor.container import MAGIC
+
+    check_output(output, *inputs)
+    if output.is_file() and output.stat().st_size:
+        with file_errors("read", output), output.open("rb") as stream:
+            if stream.read(len(MAGIC)) != MAGIC:
+                raise InputError(f"{output} exists and is not a model; delete it or choose another name")

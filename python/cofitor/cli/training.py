@@ -28,7 +28,9 @@ def inspect(as_json: bool, **given: Any) -> None:
 def train(output: Path, checkpoint: Path | None, **given: Any) -> None:
     """Train a model on RATINGS and save it."""
     model = options.make_model(given)
-    options.check_output(output, *given["ratings"], given["examinations"], given["purchases"], checkpoint)
+    options.check_model_output(
+        output, *given["ratings"], given["examinations"], given["purchases"], checkpoint
+    )
     ratings = options.read_ratings(given)
     click.echo(f"Read {ratings.counts()}, on the scale {ratings.scale}.", err=True)
     started = time.perf_counter()
@@ -52,7 +54,7 @@ def train(output: Path, checkpoint: Path | None, **given: Any) -> None:
 @options.reading
 def update(model_file: Path, output: Path, **given: Any) -> None:
     """Train a saved model further on new or changed RATINGS."""
-    options.check_output(output, *given["ratings"], given["examinations"], given["purchases"])
+    options.check_model_output(output, *given["ratings"], given["examinations"], given["purchases"])
     model = cf.load(model_file)
     before = model.fitted.history
     ratings = options.read_ratings(given | {"scale": given["scale"] or before.scale.allowed})

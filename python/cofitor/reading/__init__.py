@@ -1,7 +1,8 @@
 """Files and data frames become `Ratings`: source → parts → columns → rows → ratings."""
 
-from collections.abc import Sequence
-from functools import partial
+import operator
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ from cofitor.ratings import Origin, Ratings
 from cofitor.reading.part import Options, Parts
 from cofitor.reading.sources import read_parts
 from cofitor.reading.timestamps import read_timestamps
-from cofitor.reading.values import drop_blank_rows, read_ids, read_values
+from cofitor.reading.values import read_ids, read_values
 from cofitor.scale import Scale, checked_bounds
 
 
@@ -28,6 +29,7 @@ def read_ratings(
     rating: str | int | None = None,
     timestamp: str | int | None = None,
     separator: str | None = None,
+    header: bool | None = None,
     encoding: str = "utf-8",
     date_format: str | None = None,
     scale: tuple[float, float] | None = None,
@@ -43,19 +45,25 @@ def read_ratings(
             pandas, Polars or Arrow table; or a sparse matrix with a row for each user.
         user, item, rating, timestamp: A column's name, or its position from 0. Usual names are found.
         separator: What stands between fields. Usual ones are found.
+        header: Whether delimited text has a header, where that cannot be told.
         encoding: The encoding of text files.
         date_format: A `strptime` format, for dates such as 01/02/2024 that can be read two ways.
         scale: The lowest and highest possible rating. By default it is inferred.
         purchase_threshold: The lowest rating that counts as a purchase.
-        unrated: Values that mean "examined but not rated"; `""` stands for an empty or NaN rating.
+        unrated: A code, or a list, for "examined but not rated"; `""` stands for an empty or NaN rating.
         duplicates: How to settle different ratings of one pair when timestamps do not.
         num_threads: By default, as many as the process may use.
     """
     checks.choice("duplicates", duplicates, (None, "last", "mean"))
     bounds = None if scale is None else checked_bounds(scale)
     wanted = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
-    options = Options(wanted, separator, encoding, date_format, Cpu.choose(num_threads))
-    return _read(source, options, bounds, purchase_threshold, unrated, duplicates)
+    options = Options(wanted, separator, header, encoding, date_format, Cpu.choose(num_threads))
+    try:
+        return _read(source, options, bounds, purchase_threshold, unrated, duplicates)
+    except InputError as error:
+        if unrated not in (None, ()) and "unrated=" in str(error):
+            error.args = (f"{error}. Keep the codes that you gave too, in a list or by repeating the flag",)
+        raise
 
 
 @checks.public
@@ -66,17 +74,23 @@ def read_log(
     item: str | int | None = None,
     timestamp: str | int | None = None,
     separator: str | None = None,
+    header: bool | None = None,
     encoding: str = "utf-8",
     date_format: str | None = None,
     num_threads: int | None = None,
 ) -> Ratings:
     """Read (user, item) pairs with no rating, such as views or purchases; see `read_ratings`."""
     wanted = {"user": user, "item": item, "timestamp": timestamp}
-    return _read(source, Options(wanted, separator, encoding, date_format, Cpu.choose(num_threads)))
+    return _read(source, Options(wanted, separator, header, encoding, date_format, Cpu.choose(num_threads)))
 
 
 def as_ratings(data: Any, num_threads: int | None = None) -> Ratings:
-    ratings = data if isinstance(data, Ratings) else read_ratings(data, num_threads=num_threads)
+    try:
+        ratings = data if isinstance(data, Ratings) else read_ratings(data, num_threads=num_threads)
+    except InputError as error:
+        if re.search(r" [a-z_]+=", str(error)):
+            error.args = (f"{error}. Such options go to read_ratings, or to read_log for bare pairs",)
+        raise
     if not len(ratings):
         raise InputError("there are no ratings")
     return ratings
@@ -90,17 +104,23 @@ def _read(
     unrated: Any = None,
     duplicates: str | None = None,
 ) -> Ratings:
-    parts = Parts(map(drop_blank_rows, read_parts(source, options)))
+    parts = Parts(read_parts(source, options))
     if not parts.length:
         raise InputError(f"{parts.name} has no rows")
     parts = Parts(part for part in parts if part.length)
-    values = (
-        read_values(parts, unrated)
-        if "rating" in options.wanted
-        else np.full(parts.length, np.nan, np.float32)
+    readers: list[Callable[[], Any]] = [
+        lambda: (
+            read_values(parts, unrated)
+            if "rating" in options.wanted
+            else np.full(parts.length, np.nan, np.float32)
+        ),
+        lambda: read_ids(parts, "user"),
+        lambda: read_ids(parts, "item"),
+        lambda: read_timestamps(parts, options.date_format),
+    ]
+    values, (users, user_indices), (items, item_indices), (timestamps, why_none) = options.cpu.map(
+        operator.call, readers
     )
-    timestamps, why_none = read_timestamps(parts, options.date_format)
-    (users, user_indices), (items, item_indices) = options.cpu.map(partial(read_ids, parts), ("user", "item"))
     try:
         scale = Scale.of(values, bounds, purchase_threshold)
     except InputError as error:

@@ -63,6 +63,9 @@ USUAL_NAMES = {
 class ColumnError(InputError):
     """A table lacks a column that it needs."""
 
+    # Whether it is plainly about users or items, and not their ratings.
+    other_table = False
+
 
 def _plain(name: str) -> str:
     # RecBole writes a type after the name.
@@ -74,7 +77,8 @@ def _matches(role: str, names: Sequence[str], wanted: str | int | None) -> list[
         return [place for place, name in enumerate(names) if name == wanted]
     for usual in ({_plain(wanted)},) if isinstance(wanted, str) else USUAL_NAMES[role]:
         if found := [place for place, name in enumerate(names) if _plain(name) in usual]:
-            return found
+            # Beside a rank, a score is a recommender's output and no one's rating.
+            return [] if wanted is None and "score" in usual and "rank" in map(_plain, names) else found
     return []
 
 
@@ -109,7 +113,10 @@ def choose_columns(
             chosen[role] = found[0]
         elif role != "timestamp":
             problem = "more than one column could be" if found else "found no column for"
-            raise ColumnError(f"{source}: {problem} the {role}; {listing}. Name it with {role}=")
+            error = ColumnError(f"{source}: {problem} the {role}; {listing}. Name it with {role}=")
+            about = [bool(_matches(one, names, None)) for one in ("user", "item", "rating")]
+            error.other_table = header and not found and any(about[:2]) and not about[2]
+            raise error
     return {role: chosen[role] for role in wanted if role in chosen}
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -11,14 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cofitor.errors import InputError, LimitError
+from cofitor.ids import integers_if_unchanged, is_text
 from cofitor.reading.dialect import BrokenQuote
 from cofitor.reading.files import File
 from cofitor.reading.layout import Layout, find_layout, is_number
 from cofitor.reading.part import Options, Part
+from cofitor.reading.values import ENCODE_ROWS, encode_text
 
-# Text is read as codes into each batch's distinct values, so later steps handle a value only once.
-TEXT = pa.dictionary(pa.int32(), pa.string())
-BATCH_BYTES = 1 << 24
+IDS = ("user", "item")
+# Ratings are read as codes into a batch's distinct values, so that each is parsed only once.
+CODED = pa.dictionary(pa.int32(), pa.string())
+BATCH_BYTES = 1 << 21
 
 
 def read_delimited(file: File, sample: str, options: Options) -> Part:
@@ -43,9 +47,18 @@ class _Reader:
     options: Options
 
     def read(self) -> Part:
-        batches = list(self.options.cpu.map(self._parse, self._batches()))
-        chunks = {role: [chunk for batch in batches for chunk in batch[role]] for role in self.layout.chosen}
-        return Part(self.file.name, chunks, self.layout.details, typed=False, locate=self._locate)
+        cpu, chunks = self.options.cpu, {role: list[pa.Array]() for role in self.layout.chosen}
+        for batch in cpu.map(self._parse, self._batches()):
+            for role, column in batch.items():
+                chunks[role].append(column)
+            if (
+                sum(len(chunk) for role in IDS for chunk in chunks.get(role, ()) if is_text(chunk.type))
+                > ENCODE_ROWS
+            ):
+                # Text ids would outgrow the ratings themselves, so they become codes as they come.
+                roles = [role for role in IDS if role in chunks]
+                chunks.update(zip(roles, cpu.map(encode_text, [chunks[role] for role in roles]), strict=True))
+        return Part(self.file.name, chunks, self.layout.details, self._locate, self.layout.order)
 
     def _batches(self) -> Iterator[tuple[int, int, bytes]]:
         """The data in runs of whole records: (number of the first line, count of lines, text)."""
@@ -60,7 +73,7 @@ class _Reader:
                         -1
                     ].count(b'\\"')
                 # An odd count of quotes means that a value goes on, unless one is a stray inch mark.
-                if sum(map(len, blocks)) < BATCH_BYTES * (8 if quotes % 2 else 1):
+                if sum(map(len, blocks)) < BATCH_BYTES * (32 if quotes % 2 else 1):
                     continue
             batch, blocks, quotes = b"".join(blocks), [], 0
             ending = ord("\n" if batch.find(b"\n", 0, -1) >= 0 else "\r")
@@ -69,11 +82,15 @@ class _Reader:
                 yield line, lines, batch
             line += lines
 
-    def _parse(self, batch: tuple[int, int, bytes]) -> dict[str, list[pa.Array]]:
+    def _parse(self, batch: tuple[int, int, bytes]) -> dict[str, pa.Array]:
         first_line, lines, text = batch
-        kinds, table = dict.fromkeys(self.layout.chosen, TEXT), None
+        kinds, table = {role: CODED if role == "rating" else pa.string() for role in self.layout.chosen}, None
         at = self.layout.chosen.get("timestamp")
-        if at is not None and all(row[at:] and row[at].isdecimal() for row in self.layout.sample):
+        if (
+            at is not None
+            and not self.options.date_format
+            and all(row[at:] and row[at].isdecimal() for row in self.layout.sample)
+        ):
             # Nearly every such time is distinct, so as text they would take thrice the memory.
             with suppress(pa.ArrowInvalid):
                 table = self._table(text, kinds | {"timestamp": pa.int64()})
@@ -87,7 +104,33 @@ class _Reader:
         if len(table) != lines and b'"' in text:
             # Arrow lets a stray quote swallow the rows that follow it.
             self._check_records(text, first_line)
-        return {role: list(map(self._tidy, table[str(at)].chunks)) for role, at in self.layout.chosen.items()}
+        # Trimming is slow, and most files have nothing to trim.
+        blanks = not text.isascii() or any(
+            mark in text for mark in {b" ", b"\t", b'"'} - {self.layout.dialect.delimiter.encode()}
+        )
+        columns = {
+            role: self._tidy(table[str(at)].combine_chunks(), blanks)
+            for role, at in self.layout.chosen.items()
+        }
+        if (filler := self._filler(columns)) is not None:
+            columns = {role: column.filter(pc.invert(filler)) for role, column in columns.items()}
+        return {role: _compact(column) if role in IDS else column for role, column in columns.items()}
+
+    def _filler_rows(self) -> list[dict[str, str]]:
+        """The needed cells of a blank row, and of the header, which joined files repeat."""
+        names, chosen = self.layout.names, self.layout.chosen
+        blank = dict.fromkeys(self.options.required, "")
+        if names is None or any(is_number(names[chosen[role]]) for role in blank):
+            return [blank]
+        return [blank, {role: names[chosen[role]] for role in blank}]
+
+    def _filler(self, columns: dict[str, pa.Array]) -> pa.Array | None:
+        found, last = [], self.options.required[-1]
+        values = columns[last].dictionary if columns[last].type == CODED else columns[last]
+        for cells in self._filler_rows():
+            if pc.index(values, cells[last]).as_py() >= 0:
+                found.append(reduce(pc.and_, (pc.equal(columns[role], cell) for role, cell in cells.items())))
+        return reduce(pc.or_, found) if found else None
 
     def _table(self, text: bytes, kinds: dict[str, pa.DataType]) -> pa.Table:
         from pyarrow import csv
@@ -109,13 +152,20 @@ class _Reader:
             csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[""]),
         )
 
-    def _tidy(self, chunk: pa.Array) -> pa.Array:
-        if chunk.type != TEXT:
-            return chunk
-        dialect, values = self.layout.dialect, pc.utf8_trim_whitespace(chunk.dictionary)
-        if dialect.delimiter != dialect.separator:
-            values = pc.replace_substring(values, dialect.delimiter, dialect.separator)
-        return pa.DictionaryArray.from_arrays(chunk.indices, values, safe=False)
+    def _tidy(self, column: pa.Array, blanks: bool) -> pa.Array:
+        if column.type == CODED:
+            return pa.DictionaryArray.from_arrays(
+                column.indices, self._tidy(column.dictionary, blanks), safe=False
+            )
+        dialect = self.layout.dialect
+        if not is_text(column.type) or not len(column):
+            return column
+        if (
+            dialect.delimiter != dialect.separator
+            and dialect.delimiter.encode() in column.buffers()[2].to_pybytes()
+        ):
+            column = pc.replace_substring(column, dialect.delimiter, dialect.separator)
+        return pc.utf8_trim_whitespace(column) if blanks else column
 
     def _check_records(self, text: bytes, first_line: int) -> None:
         width, line = self.layout.width, 0
@@ -154,9 +204,20 @@ class _Reader:
         return f"row {row + 1:,}"
 
     def _row_lines(self, batches: Iterable[tuple[int, int, bytes]]) -> Iterator[int]:
-        """The line of each row that is kept, which is each that is not blank."""
-        needed = [at for role, at in self.layout.chosen.items() if role != "timestamp"]
+        """The line of each row that is kept."""
+        chosen, fillers = self.layout.chosen, self._filler_rows()
         for first_line, _, text in batches:
             for line, cells in self.layout.dialect.records([text]):
-                if len(cells) == self.layout.width and any(cells[at].strip() for at in needed):
+                if (
+                    len(cells) == self.layout.width
+                    and {role: cells[chosen[role]].strip() for role in fillers[0]} not in fillers
+                ):
                     yield first_line + line - 1
+
+
+def _compact(ids: pa.Array) -> pa.Array:
+    ids = integers_if_unchanged(ids)
+    if not is_text(ids.type):
+        with suppress(pa.ArrowInvalid):
+            return ids.cast(pa.int32())
+    return ids

@@ -1,9 +1,11 @@
 """Finds the files behind a path, and opens them."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,7 +19,7 @@ import pyarrow as pa
 from cofitor.errors import InputError, LimitError, file_errors
 
 MAX_LINE = 1 << 22
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 3 << 20
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # MovieLens keeps these beside headerless files that would pass for more ratings.
 MOVIELENS_RATINGS = {"u.data", "ratings.dat"}
@@ -48,7 +50,8 @@ class File:
     def blocks(self, encoding: str, size: int | None = None) -> Iterator[bytes]:
         """The text as UTF-8 with no byte order mark, in blocks of whole lines."""
         with self.open() as raw, self.decoding(encoding):
-            stream = pa.transcoding_input_stream(pa.PythonFile(raw, "r"), encoding, "utf-8")
+            plain = codecs.lookup(encoding).name == "utf-8"
+            stream = raw if plain else pa.transcoding_input_stream(pa.PythonFile(raw, "r"), encoding, "utf-8")
             rest = stream.read(3).removeprefix(b"\xef\xbb\xbf")
             while more := stream.read(size or BLOCK_BYTES):
                 # A final CR may be the first half of a CRLF.
@@ -99,7 +102,8 @@ def find_files(path: Path) -> list[File]:
         else:
             return [File(path, content=None if path.is_file() else path.read_bytes())]
     names = [name for name in sorted(inside) if _holds_data(PurePosixPath(name))]
-    names = [name for name in names if PurePosixPath(name).name in MOVIELENS_RATINGS] or names
+    if any(PurePosixPath(name).name in MOVIELENS_RATINGS for name in names):
+        names = [name for name in names if re.search(r"rating|^u\.data$", PurePosixPath(name).name.lower())]
     if not names:
         raise InputError(f"{path} holds no data files")
     return [inside[name] for name in names]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from cofitor.errors import InputError
 from cofitor.reading.columns import ColumnError, choose_columns, describe, named_roles
 from cofitor.reading.dialect import NETFLIX_HEADING, BrokenQuote, Dialect
 from cofitor.reading.part import Options
@@ -24,6 +25,10 @@ class Layout:
     chosen: dict[str, int]
     names: list[str] | None
     sample: list[list[str]]
+
+    @property
+    def order(self) -> tuple[bool, tuple[int, ...]]:
+        return self.names is not None, tuple(at for role, at in self.chosen.items() if role != "timestamp")
 
     @property
     def details(self) -> dict[str, str]:
@@ -48,16 +53,23 @@ def find_layout(name: str, text: str, options: Options) -> Layout:
         ((one, _rows(one, sample)) for one in dialects), key=lambda pair: _fit(pair[1], needed, options)
     )
     if not any(len(cells) >= needed for _, cells in records):
-        raise ColumnError(
+        error = ColumnError(
             f"{name}: found fewer than the {needed} columns needed ({', '.join(options.required)}) in "
             f"{text.strip().splitlines()[0][:80]!r}; if it has them, give separator="
         )
+        error.other_table = (
+            named_roles(re.split(r"[,;|\t]", text.strip().splitlines()[0]), options.wanted) > 0
+        )
+        raise error
 
-    start = _named_header(records, options)
+    start = None if options.header is False else _named_header(records, options)
     header = start is not None
     if start is None:
         start = next((at for at, (_, cells) in enumerate(records) if not _is_title(cells, needed)), 0)
-        header = _is_unnamed_header(records[start][1], [cells for _, cells in records[start + 1 :]], options)
+        rows = [cells for _, cells in records[start:]]
+        header = _is_unnamed_header(rows[0], rows[1:], options) if options.header is None else options.header
+        if not header:
+            _refuse_labels(name, rows, options)
     first = [cell.strip() for cell in records[start][1]]
     data = records[start + header :]
     widths = Counter(len(cells) for _, cells in data)
@@ -67,7 +79,10 @@ def find_layout(name: str, text: str, options: Options) -> Layout:
         spare = [cell for _, cells in data for cell in cells[len(first) :]] + first[width:]
         width = len(first) if any(cell.strip() for cell in spare) else width
     first = (first + [""] * width)[:width]
-    chosen = choose_columns(name, first, options.wanted, header)
+    # A header of numbers names nothing, so its columns go by position.
+    chosen = choose_columns(
+        name, first, options.wanted, header and not all(map(is_number, filter(None, first)))
+    )
     first_line = (
         records[start][0]
         + header
@@ -106,6 +121,21 @@ def _named_header(records: list[tuple[int, list[str]]], options: Options) -> int
         if len(cells) > 2 and is_number(cells[2]):
             break
     return None
+
+
+def _refuse_labels(name: str, rows: list[list[str]], options: Options) -> None:
+    """A data frame's default column and row labels look like data."""
+    first = rows[0][1:] if rows[0][0] == "" else rows[0]
+    if options.header is None and len(first) > 2 and first == list(map(str, range(len(first)))):
+        raise InputError(
+            f"{name} starts with 0, 1, 2, which may be a header or a rating; give header=True or header=False"
+        )
+    numbered = len(rows) > 9 and [cells[0] for cells in rows] == list(map(str, range(len(rows))))
+    if numbered and len(rows[0]) > len(options.required) and options.wanted.get("user", 0) is None:
+        raise InputError(
+            f"{name}: the first column counts the rows from 0. If it is the user, give user=0; "
+            "if not, give user=1, item=2 and rating=3"
+        )
 
 
 def _is_title(cells: list[str], needed: int) -> bool:

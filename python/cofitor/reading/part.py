@@ -15,6 +15,7 @@ from cofitor.errors import InputError
 class Options:
     wanted: dict[str, str | int | None]  # for each role, the column that the user named
     separator: str | None
+    header: bool | None
     encoding: str
     date_format: str | None
     cpu: Cpu
@@ -24,6 +25,7 @@ class Options:
         return [role for role in self.wanted if role != "timestamp"]
 
     def __post_init__(self) -> None:
+        checks.choice("header", self.header, (None, True, False))
         for role, column in self.wanted.items():
             if column is not None and not isinstance(column, str):
                 checks.whole_number(f"{role}, if it is not a column's name,", column, 0, 1_000_000)
@@ -45,12 +47,12 @@ class Part:
     """The wanted columns of one file or table, by role."""
 
     name: str
-    columns: dict[str, list[pa.Array]]  # in chunks, which are cut alike in every column of a text file
+    columns: dict[str, list[pa.Array]]  # in chunks
     details: dict[str, str]
-    # Text files do not say whether 7 is a number.
-    typed: bool = True
     # A row's place in words, for errors.
     locate: Callable[[int], str] = lambda row: f"row {row + 1:,}"
+    # For delimited text: whether it has a header, and where the needed columns stand.
+    order: tuple[bool, tuple[int, ...]] | None = None
     length: int = field(init=False)
 
     def __post_init__(self) -> None:

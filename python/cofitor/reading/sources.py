@@ -32,7 +32,9 @@ def read_parts(source: Any, options: Options) -> list[Part]:
         and source
         and not isinstance(source[0], list | tuple | int | Mapping)
     ):
-        return [part for one in source for part in read_parts(one, options)]
+        return _checked_alike(
+            [part for one in source for part in read_parts(one, options)], same_header=False
+        )
     if hasattr(source, "tocoo"):
         return [_read_sparse(source, options)]
     if isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
@@ -46,13 +48,30 @@ def read_parts(source: Any, options: Options) -> list[Part]:
 def _read_files(files: list[File], options: Options) -> list[Part]:
     """Where some files are named as ratings, tables of other things beside them are passed over."""
     named = {file for file in files if "rating" in PurePath(file.name).name.lower()}
-    parts = []
+    parts, passed_over = [], []
     for file in files:
         try:
             parts.append(_read_file(file, options))
-        except ColumnError:
-            if not named or file in named:
+        except ColumnError as error:
+            if not named or file in named or not error.other_table:
                 raise
+            passed_over.append(PurePath(file.name).name)
+    if passed_over:
+        parts[0].details["passed over"] = ", ".join(passed_over)
+    return _checked_alike(parts, same_header=True)
+
+
+def _checked_alike(parts: list[Part], same_header: bool) -> list[Part]:
+    """A part with no header is read by position, which is wrong if another's header shows otherwise."""
+    headed, bare = (
+        {part.order[1]: part.name for part in parts if part.order and part.order[0] == has}
+        for has in (True, False)
+    )
+    if headed and bare and (same_header or headed.keys() != bare.keys()):
+        raise InputError(
+            f"{min(headed.values())} has a header and {min(bare.values())} has none, so they may not hold "
+            "the same columns; give each a header, or list only the files of ratings"
+        )
     return parts
 
 

@@ -16,6 +16,8 @@ from cofitor.ids import is_text
 from cofitor.reading.part import Parts
 from cofitor.reading.values import NUMBER, coded_chunks
 
+# 1973 and 2200: a number that is read as a time outside them is not an epoch.
+ERAS = (1e14, 7.26e15)
 MISSING = np.iinfo(np.int64).min
 # Two-digit years come first, because %Y would read 24 as the year 24.
 NUMERIC_DATES = ("{}/%y", "{}/%Y", "{}-%Y", "{}, %Y")
@@ -45,7 +47,7 @@ def read_timestamps(parts: Parts, date_format: str | None) -> tuple[Longs | None
     for rows, values, codes in coded_chunks(parts, "timestamp", encode=False):
         day_first, month_first = _convert(values, date_format)
         times[rows] = day_first[codes]
-        if other_way is None and not np.array_equal(day_first, month_first):
+        if other_way is None and day_first is not month_first and (day_first != month_first).any():
             other_way = times.copy()
         if other_way is not None:
             other_way[rows] = month_first[codes]
@@ -59,11 +61,22 @@ def read_timestamps(parts: Parts, date_format: str | None) -> tuple[Longs | None
         return None, f"at {parts.place(unread[0])}, the timestamp {problem}"
     readings = [one for one in (times, other_way) if one is not None and one.min() != MISSING]
     if len(readings) == 1:
-        return readings[0], None
+        doubt = _doubt(readings[0])
+        return (readings[0], None) if doubt is None else (None, f"the times of {parts.name} {doubt}")
     return None, (
         f"day and month cannot be told apart in the dates of {parts.name}; "
         'give date_format="%d/%m/%Y", date_format="%m/%d/%Y" or the like'
     )
+
+
+def _doubt(times: Longs) -> str | None:
+    """Numbers such as 20240131, or a spreadsheet's days, keep their order only among their own kind."""
+    first, last = np.searchsorted(ERAS, [times.min(), times.max()])
+    if first != last:
+        return "are written in different ways, or some are placeholders; write them all alike"
+    if first == 0 and times.min() > 1e12 and (np.abs(times // 1_000_000 % 10_000 - 2000) < 100).all():
+        return 'end in a year; give date_format="%d%m%Y" or date_format="%m%d%Y"'
+    return None
 
 
 def _convert(values: pa.Array, date_format: str | None) -> tuple[Longs, Longs]:

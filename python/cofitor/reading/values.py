@@ -1,8 +1,7 @@
 """Turns a table's id and rating columns into NumPy arrays, and names the row of any bad value."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import reduce
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,25 +12,28 @@ from numpy.typing import NDArray
 from cofitor import arrays, checks
 from cofitor.arrays import Doubles, Flags, Floats, Indices
 from cofitor.errors import InputError
-from cofitor.ids import Vocabulary, as_ids, integers_if_unchanged, is_text, same_type
-from cofitor.reading.part import Part, Parts
+from cofitor.ids import Vocabulary, as_ids, is_text, same_type
+from cofitor.reading.part import Parts
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 LARGEST_RATING = 1e30
+ENCODE_ROWS = 1 << 23
 
 
-def drop_blank_rows(part: Part) -> Part:
-    """Leave out the rows of a text file that hold only separators."""
-    needed = [chunks for role, chunks in part.columns.items() if role != "timestamp"]
-    if part.typed or not any(pc.any(pc.equal(chunk.dictionary, "")).as_py() for chunk in needed[0]):
-        return part
-    filled = [
-        reduce(pc.or_, (pc.not_equal(chunk.dictionary, "").take(chunk.indices) for chunk in chunks))
-        for chunks in zip(*needed, strict=True)
-    ]
-    return replace(
-        part, columns={role: list(map(pc.filter, chunks, filled)) for role, chunks in part.columns.items()}
-    )
+def encode_text(chunks: list[pa.Array], also_numbers: bool = False) -> list[pa.Array]:
+    """Turn long runs of chunks into codes. Hashing each chunk on its own would take several times as long."""
+    result = []
+    for kind, run in groupby(chunks, key=lambda chunk: chunk.type):
+        alike = list(run)
+        if not (is_text(kind) or (also_numbers and pa.types.is_integer(kind))):
+            result += alike
+            continue
+        whole = pa.chunked_array(list(map(_without_views, alike)))
+        for rows in arrays.blocks(len(whole), 2 * ENCODE_ROWS):
+            coded = pc.dictionary_encode(whole[rows], null_encoding="encode").chunks
+            codes = pa.concat_arrays([chunk.indices for chunk in coded])
+            result.append(pa.DictionaryArray.from_arrays(codes, coded[-1].dictionary, safe=False))
+    return result
 
 
 def coded_chunks(
@@ -41,7 +43,7 @@ def coded_chunks(
 
     Text, and with `encode` anything else, comes as its distinct values, so that each is handled once.
     """
-    chunks, start = parts.pop_chunks(role)[::-1], 0
+    chunks, start = encode_text(parts.pop_chunks(role), also_numbers=encode)[::-1], 0
     while chunks:
         chunk = chunks.pop()
         rows, start = slice(start, start + len(chunk)), start + len(chunk)
@@ -52,7 +54,7 @@ def coded_chunks(
         if not pa.types.is_dictionary(chunk.type) and (encode or is_text(chunk.type)):
             chunk = pc.dictionary_encode(_without_views(chunk), null_encoding="encode")
         if pa.types.is_dictionary(chunk.type):
-            yield rows, _without_views(chunk.dictionary), chunk.indices.fill_null(0).to_numpy()
+            yield rows, _without_views(chunk.dictionary), chunk.indices.to_numpy()
         else:
             yield rows, chunk, slice(None)
 
@@ -63,6 +65,38 @@ def _without_views(values: pa.Array) -> pa.Array:
 
 
 def read_ids(parts: Parts, role: str) -> tuple[Vocabulary, Indices]:
+    largest = _largest_if_small(
+        [chunk for part in parts for chunk in part.columns[role] if len(chunk)], parts.length
+    )
+    return _read_any_ids(parts, role) if largest is None else _read_small_integers(parts, role, largest)
+
+
+def _largest_if_small(chunks: list[pa.Array], rows: int) -> int | None:
+    if not all(pa.types.is_signed_integer(chunk.type) and not chunk.null_count for chunk in chunks):
+        return None
+    ends: list[int] = [end.as_py() for chunk in chunks for end in pc.min_max(chunk).values()]
+    return max(ends) if min(ends) >= 0 and max(ends) < rows + 100_000 else None
+
+
+def _read_small_integers(parts: Parts, role: str, largest: int) -> tuple[Vocabulary, Indices]:
+    """A table with a place for each id needs no hashing."""
+    chunks, present = [chunk.to_numpy() for chunk in parts.pop_chunks(role)], np.zeros(largest + 1, bool)
+    for chunk in chunks:
+        present[chunk] = True
+    vocabulary, _ = Vocabulary.of(role, pa.array(np.flatnonzero(present), pa.int64()))
+    index_of, indices, end = (
+        np.cumsum(present, dtype=np.int32) - 1,
+        np.empty(parts.length, np.int32),
+        parts.length,
+    )
+    while chunks:
+        chunk = chunks.pop()
+        indices[end - len(chunk) : end] = arrays.take(index_of, chunk)
+        end -= len(chunk)
+    return vocabulary, indices
+
+
+def _read_any_ids(parts: Parts, role: str) -> tuple[Vocabulary, Indices]:
     indices, pieces, known = np.empty(parts.length, np.int32), [], 0
     spans = []
     for rows, values, codes in coded_chunks(parts, role, encode=True):
@@ -79,9 +113,6 @@ def read_ids(parts: Parts, role: str) -> tuple[Vocabulary, Indices]:
         pieces.append(as_ids(values.filter(used), f"{parts.name}: the {role} ids"))
         spans.append((rows, used, known))
         known += len(pieces[-1])
-    if not all(part.typed for part in parts):
-        numbers = [integers_if_unchanged(piece) if is_text(piece.type) else piece for piece in pieces]
-        pieces = pieces if any(is_text(piece.type) for piece in numbers) else numbers
     encoded = pc.dictionary_encode(pa.chunked_array(same_type(*pieces)))
     vocabulary, index_of_code = Vocabulary.of(role, encoded.chunks[-1].dictionary)
     index_of_value = index_of_code[np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])]

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import combinations_with_replacement, product
 from typing import Any
 
+import numpy as np
+
 from cofitor import checks
 from cofitor.errors import DivergenceError, InputError
 from cofitor.extras import require
@@ -94,7 +96,7 @@ def grid_search(
     stages, cpu = _stages_of(model), fits.run.cpu
     known = {name for stage in stages for name in stage.settings}
     for name, values in (grid or {}).items():
-        if name not in known or not isinstance(values, list | tuple | range) or not values:
+        if name not in known or not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
             hint = checks.suggestion(name, known - {name})
             raise InputError(f"grid[{name!r}] must list values for a setting of a stage{hint}")
     variants = [_variants(stage, grid) for stage in stages]

@@ -37,14 +37,17 @@ pub(super) struct Packing {
 }
 
 impl Blocks {
-    /// The blocks' counts of items differ by one at most.
+    /// The blocks' counts of items differ by one run at most.
     pub fn deal(Catalogue { items, tickets }: &Catalogue, grid: Grid, rng: &mut impl Rng) -> Self {
         let item_count = tickets.len();
-        let mut labels: Vec<u8> = (0..grid.blocks as u8).cycle().take(items.len()).collect();
+        let mut labels: Vec<u8> =
+            (0..grid.blocks as u8).cycle().take(items.len().div_ceil(grid.run)).collect();
         labels.shuffle(rng);
         let mut rows = [const { Vec::new() }; MAX_BLOCKS];
         let mut block_of_item = vec![0; item_count];
-        for (&item, block) in items.iter().zip(labels) {
+        for (&item, block) in
+            items.iter().zip(labels.into_iter().flat_map(|label| std::iter::repeat_n(label, grid.run)))
+        {
             rows[usize::from(block)].push(item);
             block_of_item[item as usize] = block;
         }

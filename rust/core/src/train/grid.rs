@@ -32,6 +32,8 @@ pub(super) struct Grid {
     /// In each slice.
     pub shards: usize,
     pub blocks: usize,
+    /// Neighbouring items that are dealt together. With no negatives to draw, that does for packing.
+    pub run: usize,
     /// Whether a slice trains a copy of the items that is sorted by block. A CPU fetches the
     /// neighbours of the rows that it uses, and would else take them from other cores.
     pub packed: bool,
@@ -51,7 +53,8 @@ impl Grid {
         // Steps take several times as long once the items' rows no longer fit any cache.
         let slowness = if size.items * size.shape.stride() > 1 << 23 { 3 } else { 1 };
         let mut longest = SLICE_WORK / size.shape.stride().max(64) / slowness;
-        if rule == Rule::Pairwise {
+        let pairwise = rule == Rule::Pairwise;
+        if pairwise {
             longest = longest.min((size.items * STEPS_PER_ITEM_AND_DEAL).max(LEAST_SLICE_STEPS));
         }
         let slices = size.steps.div_ceil(longest).max(1);
@@ -59,8 +62,10 @@ impl Grid {
         let shards =
             (steps / SHARD_STEPS).max(USUAL_SHARDS).max(2 * threads).min(steps / LEAST_SHARD_STEPS).max(1);
         let most_blocks = (size.items / LEAST_BLOCK_ITEMS).min(steps / shards / LEAST_TILE_STEPS);
-        let blocks = USUAL_BLOCKS.max(2 * threads).min(most_blocks).clamp(1, MAX_BLOCKS);
-        Self { slices, shards, blocks, packed: steps >= STEPS_PER_ITEM_TO_PACK * size.items }
+        let usual_blocks = if pairwise { USUAL_BLOCKS } else { USUAL_BLOCKS / 2 };
+        let blocks = usual_blocks.max(2 * threads).min(most_blocks).clamp(1, MAX_BLOCKS);
+        let run = if pairwise { 1 } else { (size.items / blocks / 8).max(1) };
+        Self { slices, shards, blocks, run, packed: pairwise && steps >= STEPS_PER_ITEM_TO_PACK * size.items }
     }
 }
 

@@ -86,7 +86,7 @@ mod tests {
     use super::*;
     use crate::{Backend, Workers};
 
-    const GRID: Grid = Grid { slices: 1, shards: 40, blocks: 5, packed: false };
+    const GRID: Grid = Grid { slices: 1, shards: 40, blocks: 5, run: 1, packed: false };
 
     /// For each block, the shards in the order that they visited it.
     fn visitors(schedule: Schedule) -> Vec<Vec<usize>> {
