@@ -35,8 +35,8 @@ fn table(rows: usize, one_at: usize, rng: &mut SplitMix64) -> (Vec<f32>, usize) 
 fn train(bencher: Bencher, backend: &str, rule: Rule) {
     let mut rng = SplitMix64::seed_from_u64(0);
     let ((mut users, first_user), (mut items, first_item)) = (table(8, 1, &mut rng), table(640, 0, &mut rng));
-    let step = |n| {
-        let item = rng.random_range(0..640);
+    let step = |n: u32| {
+        let item: u32 = rng.random_range(0..640);
         Step { user: n % 8, item, negative: (item + rng.random_range(1..640)) % 640, value: 0.5 }
     };
     let steps: Vec<_> = (0..4096).map(step).collect();
