@@ -24,6 +24,7 @@ from cofitor.models.views import VIEWS
 THREADS = 2
 MOST_EASE_ITEMS = 10_000
 TUNING_USERS = 5000
+TUNING_SCORES = 3 * 10**8
 
 
 def ease(x, ridge):
@@ -123,7 +124,11 @@ def contest(train, valid, test, peers):
             model.fit(train, valid=valid if name == "Auto" else None, num_threads=THREADS)
             seconds = time.perf_counter() - started
             results[name] = (cf.evaluate(model, test)["ndcg"], seconds)
-    tuning = np.sort(np.random.default_rng(0).permutation(buyers(train, valid))[:TUNING_USERS])
+    tuning = np.sort(
+        np.random.default_rng(0).permutation(buyers(train, valid))[
+            : min(TUNING_USERS, TUNING_SCORES // len(train.items))
+        ]
+    )
     for name in (name for name in PEERS if name in peers):
         (fit, grid), best, started = PEERS[name], (-1, None), time.perf_counter()
         for view, *settings in grid:
@@ -143,7 +148,7 @@ def chart(cases, path):
     ):
         for (name, (ndcg, seconds)), marker in zip(results.items(), "*oXs^vDP", strict=False):
             axes.scatter(seconds, ndcg, 140 if name == "Auto" else 40, marker=marker, label=name)
-        axes.set(title=title, xscale="log", xlabel="seconds to tune and train")
+        axes.set(title=title, xlim=(0, None), xlabel="seconds to tune and train")
     figure.axes[0].set_ylabel("test NDCG@5")
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False

@@ -8,6 +8,7 @@ import pytest
 from helpers import output_of, python, quick_cofitor
 
 import cofitor as cf
+from cofitor.interrupts import interruptibly
 from cofitor.models.training import Training
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
@@ -228,3 +229,9 @@ def test_help_does_not_load_the_numeric_libraries():
         output_of(python("import cofitor.cli; print('numpy' in sys.modules or 'pyarrow' in sys.modules)"))
         == "False\n"
     )
+
+
+def test_set_up_on_another_thread_gives_its_result_or_its_error():
+    assert interruptibly(lambda: 7) == 7
+    with pytest.raises(ZeroDivisionError):
+        interruptibly(lambda: 1 / 0)

@@ -48,7 +48,10 @@ def wild_sizes(rng, users, items, factors):
 @st.composite
 def requests(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    users, items = draw(st.sampled_from([1, 3, 4, 9, 70])), draw(st.sampled_from([1, 31, 32, 33, 150, 700]))
+    users, items = (
+        draw(st.sampled_from([1, 3, 4, 9, 70])),
+        draw(st.sampled_from([1, 33, 129, 159, 160, 161, 700])),
+    )
     hidden = rng.random((users, items)) < rng.choice([0, 0.1, 0.9, 1], (users, 1))
     allowed, denied = (
         rng.integers(0, items, int(items * draw(st.sampled_from([0, 0.05, 1])))).astype(np.int32)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cofitor import arrays, checks, metrics
+from cofitor import checks, metrics
 from cofitor.arrays import Doubles, Indices
 from cofitor.cpu import Cpu
 from cofitor.errors import InputError, UnknownIdError
@@ -49,8 +49,7 @@ class Report(Mapping[str, float]):
 
     @cached_property
     def _item_shares(self) -> Doubles:
-        history = self.truth.history
-        return arrays.tally(history.item_indices, len(history.items)) / len(history.users)
+        return self.truth.history.item_counts / len(self.truth.history.users)
 
     def _per_user(self, items: Indices, k: int) -> dict[str, Doubles]:
         return metrics.per_user(self.truth.hits(items[:, :k]), self.truth.relevant, k)
@@ -167,7 +166,9 @@ def evaluate(
     fitted = checks.instance("model", model, Model, "a fitted model").fitted  # type: ignore[type-abstract]
     ks, cpu = checked_ks(k), Cpu.choose(num_threads)
     test = with_logs(as_ratings(test, num_threads), None, purchases, num_threads)
-    return report_on(model._with(fitted), Truth.of(fitted.history, test).require_users(), ks, cpu, progress)
+    return report_on(
+        model._with(fitted), Truth.of(fitted.history, test, cpu).require_users(), ks, cpu, progress
+    )
 
 
 def report_on(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -66,6 +67,11 @@ class Ratings:
 
     def __repr__(self) -> str:
         return f"<Ratings: {self.counts()}, scale {self.scale}>"
+
+    @cached_property
+    def item_counts(self) -> Doubles:
+        """How many rows each item has."""
+        return arrays.tally(self.item_indices, len(self.items))
 
     def user_indices(self) -> Indices:
         """The index of each row's user."""

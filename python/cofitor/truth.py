@@ -15,6 +15,7 @@ from cofitor.recommending import Fitted
 from cofitor.scale import default_threshold
 
 VALIDATION_K = 5
+ROWS_PER_JOB = 1 << 17
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +27,7 @@ class Truth:
     left_out: dict[str, int]
 
     @classmethod
-    def of(cls, history: Ratings, held_out: Ratings, name: str = "test") -> "Truth":
+    def of(cls, history: Ratings, held_out: Ratings, cpu: Cpu, name: str = "test") -> "Truth":
         bought = held_out.logged_purchases
         if bought is None:
             bought = history.scale.is_purchase(held_out.values)
@@ -42,23 +43,39 @@ class Truth:
         ):
             _warn(f"a purchase is what it was in training, so the {name} data's own threshold is not used")
         users = history.users.match(held_out.users.ids)
-        relevant = arrays.row_sums(held_out.offsets, bought).astype(np.int64)
+        items = history.items.match(held_out.items.ids)
+        if len(items) > 1 and items.max() < 0:
+            example = held_out.items.ids[0].as_py()
+            _warn(f"no {name} item is in the training data; it has ids such as {example!r}")
+
+        def examine(block: tuple[slice, slice]) -> tuple[Longs, Longs, int]:
+            rows, entries = block
+            offsets = held_out.offsets[rows.start : rows.stop + 1] - entries.start
+            keys = arrays.pair_keys(
+                np.repeat(users[rows], np.diff(offsets)), items.take(held_out.item_indices[entries])
+            )
+            places = np.flatnonzero(bought[entries])
+            return (
+                np.diff(np.searchsorted(places, offsets)),
+                keys[places],
+                int(history.holds(keys).sum()),
+            )
+
+        counts, purchases, overlaps = zip(
+            *cpu.map(examine, arrays.row_blocks(held_out.offsets, ROWS_PER_JOB)), strict=True
+        )
+        relevant, pairs = np.concatenate(counts), np.concatenate(purchases)
         known, judged = users >= 0, (users >= 0) & (relevant > 0)
         left_out = {
             "no training rating": int((~known).sum()),
             f"no {name} purchase": int((known & ~judged).sum()),
         }
-        items = history.items.match(held_out.items.ids)[held_out.item_indices]
-        if len(held_out.items) > 1 and items.max() < 0:
-            example = held_out.items.ids[0].as_py()
-            _warn(f"no {name} item is in the training data; it has ids such as {example!r}")
-        pairs = arrays.pair_keys(np.repeat(users, np.diff(held_out.offsets)), items)
-        if overlap := int(history.holds(pairs).sum()):
+        if overlap := sum(overlaps):
             _warn(
                 f"{overlap:,} of {len(held_out):,} {name} pairs were also trained on; "
                 "they are never listed, so the metrics are too low"
             )
-        return cls(history, users[judged], relevant[judged], np.sort(pairs[bought & (pairs >= 0)]), left_out)
+        return cls(history, users[judged], relevant[judged], np.sort(pairs[pairs >= 0]), left_out)
 
     def require_users(self) -> "Truth":
         if not len(self.users):

@@ -143,7 +143,7 @@ class Blending(Composite):
         )
 
     def _train(self, ratings: Ratings, run: Run) -> Blended:
-        rng, truth = seeds.generator(run.seed, "validation"), run.validation or _held_out(ratings, run.seed)
+        rng, truth = seeds.generator(run.seed, "validation"), run.validation or _held_out(ratings, run)
         truth = truth and truth.sample(MOST_USERS, rng)
         stages = self._choose(truth.history if truth else ratings, truth, run)
         blended = self._draft(stages, truth.history if truth else ratings)
@@ -195,15 +195,15 @@ def _on_history(blended: Blended, rankers: list[Ranker], ratings: Ratings) -> Bl
     )
 
 
-def _held_out(ratings: Ratings, seed: int) -> Truth | None:
+def _held_out(ratings: Ratings, run: Run) -> Truth | None:
     if len(ratings) < LEAST_TO_HOLD_OUT:
         return None
-    out = assign_parts(ratings, (1 - HELD_OUT, HELD_OUT), "random", seed) == 1
+    out = assign_parts(ratings, (1 - HELD_OUT, HELD_OUT), "random", run.seed) == 1
     if not ratings.purchased().any():
         # The best ratings that there are stand in, or every pair if none is rated.
         values = np.nan_to_num(ratings.values, nan=ratings.scale.low)
         ratings = replace(ratings, logged_purchases=values == values.max())
-    truth = Truth.of(ratings.filter(~out), ratings.filter(out), "validation")
+    truth = Truth.of(ratings.filter(~out), ratings.filter(out), run.cpu, "validation")
     return truth if len(truth.users) else None
 
 

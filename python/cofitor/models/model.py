@@ -148,7 +148,9 @@ class Model(ABC):
         if valid is not None:
             run = replace(
                 run,
-                validation=Truth.of(history, as_ratings(valid, num_threads), "validation").require_users(),
+                validation=Truth.of(
+                    history, as_ratings(valid, num_threads), run.cpu, "validation"
+                ).require_users(),
             )
         self._check(history, run)
         if checkpoint is not None:

@@ -12,6 +12,7 @@ from cofitor.arrays import Doubles, Indices, Sparse
 from cofitor.changes import Change
 from cofitor.cpu import Cpu
 from cofitor.errors import InputError
+from cofitor.interrupts import interruptibly
 from cofitor.models import folding, views
 from cofitor.models.model import Model
 from cofitor.models.run import Run
@@ -59,9 +60,12 @@ class SgdModel(Model):
         return True
 
     def _training(self, ratings: Ratings, run: Run) -> Training:
-        return Training(
-            *self._start(ratings, seeds.generator(run.seed, type(self).__name__)), self._recipe, run
-        )
+        def prepare() -> Training:
+            return Training(
+                *self._start(ratings, seeds.generator(run.seed, type(self).__name__)), self._recipe, run
+            )
+
+        return interruptibly(prepare) if len(ratings) > arrays.BLOCK else prepare()
 
     def _train(self, ratings: Ratings, run: Run) -> Factors:
         return self._training(ratings, run).finish()

@@ -18,7 +18,7 @@ MAIN_FEATURE = 2
 
 
 def log_counts(ratings: Ratings) -> Floats:
-    return np.log1p(arrays.tally(ratings.item_indices, len(ratings.items))).astype(np.float32)
+    return np.log1p(ratings.item_counts).astype(np.float32)
 
 
 def user_traits(ratings: Ratings, popularity: Floats) -> Floats:

@@ -94,7 +94,7 @@ class Factors(Ranker):
 
 def popularity(ratings: Ratings, positives: str, users: int) -> Factors:
     """Scores each item by its count of examinations, or of purchases with examinations breaking ties."""
-    counts = arrays.tally(ratings.item_indices, len(ratings.items))
+    counts = ratings.item_counts
     if positives == "purchased":
         counts = arrays.tally(ratings.item_indices, len(counts), ratings.purchased()) + counts / (
             counts.max() + 1

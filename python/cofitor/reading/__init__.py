@@ -116,11 +116,11 @@ def _read(
         ),
         lambda: read_ids(parts, "user"),
         lambda: read_ids(parts, "item"),
-        lambda: read_timestamps(parts, options.date_format),
     ]
-    values, (users, user_indices), (items, item_indices), (timestamps, why_none) = options.cpu.map(
-        operator.call, readers
-    )
+    values, (users, user_indices), (items, item_indices) = options.cpu.map(operator.call, readers)
+    # The times are the widest column, so the others' text is given back before they are copied.
+    pa.default_memory_pool().release_unused()
+    timestamps, why_none = read_timestamps(parts, options.date_format)
     try:
         scale = Scale.of(values, bounds, purchase_threshold)
     except InputError as error:

@@ -160,8 +160,8 @@ def labelled(report: Report, model: str, repeat: int) -> pa.Table:
 def prepare_split(parts: Sequence[Ratings], run: Run) -> tuple[Run, Truth]:
     """The run that trains on the first part and validates on any middle one, and the test of the last."""
     train, *valid, test = parts
-    validation = Truth.of(train, valid[0], "validation").require_users() if valid else None
-    return replace(run, validation=validation), Truth.of(train, test).require_users()
+    validation = Truth.of(train, valid[0], run.cpu, "validation").require_users() if valid else None
+    return replace(run, validation=validation), Truth.of(train, test, run.cpu).require_users()
 
 
 @checks.public

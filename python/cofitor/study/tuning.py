@@ -61,7 +61,7 @@ def tune(
         raise InputError("give grid= or seconds=, not both")
     run = Run.of(random_state, num_threads, deterministic, progress)
     train = as_ratings(train, num_threads)
-    truth = Truth.of(train, as_ratings(valid, num_threads), "validation").require_users()
+    truth = Truth.of(train, as_ratings(valid, num_threads), run.cpu, "validation").require_users()
     fits = Fits(train, replace(run, validation=truth))
     if seconds is not None:
         return _timed_search(model, fits, truth, k, list_lengths, checks.positive("seconds", seconds))

@@ -80,6 +80,7 @@ pub struct Screen {
 }
 
 /// One user, prepared for the screen.
+#[derive(Default)]
 pub(super) struct Query {
     /// The user's place in their batch.
     pub nth: usize,
@@ -96,6 +97,11 @@ pub(super) struct Query {
 }
 
 impl Query {
+    /// For a search that scores every item in full.
+    pub fn unscreened(nth: usize) -> Self {
+        Self { nth, distance_from_mean: f32::INFINITY, ..Self::default() }
+    }
+
     #[inline(always)]
     pub fn set_threshold(&mut self, score: f32) {
         self.cut = score - self.bias - TOLERANCE * (score.abs() + self.bias.abs());

@@ -98,6 +98,12 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Preparing a query costs more than it can save on so few items.
+    #[inline(always)]
+    fn is_small(&self) -> bool {
+        self.open.len() <= 4
+    }
+
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, users: &[u32]) -> Vec<Best> {
         // Indexed by panel, then user.
@@ -108,7 +114,11 @@ impl Search<'_> {
                 let (panel, bit) = locate(self.screen, item);
                 hidden[panel * users.len() + nth] |= bit;
             }
-            queries.push(self.screen.query(self.scorer.users.row(user), nth));
+            queries.push(if self.is_small() {
+                Query::unscreened(nth)
+            } else {
+                self.screen.query(self.scorer.users.row(user), nth)
+            });
         }
         let mut found: Vec<_> = users.iter().map(|_| Best::new(self.width)).collect();
         let mut survivors = vec![0; users.len()];
@@ -150,7 +160,7 @@ impl Search<'_> {
         survivors: &mut [u32],
     ) -> bool {
         // A full score costs about as much as screening half a panel.
-        if open.count_ones() <= 2 {
+        if open.count_ones() <= 2 || self.is_small() {
             survivors.fill(open);
             return true;
         }
