@@ -44,7 +44,7 @@ class Truth:
             _warn(f"a purchase is what it was in training, so the {name} data's own threshold is not used")
         users = history.users.match(held_out.users.ids)
         items = history.items.match(held_out.items.ids)
-        if len(items) > 1 and items.max() < 0:
+        if held_out.items.ids.type != history.items.ids.type and items.max() < 0:
             example = held_out.items.ids[0].as_py()
             _warn(f"no {name} item is in the training data; it has ids such as {example!r}")
 
