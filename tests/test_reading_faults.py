@@ -275,3 +275,8 @@ def test_ids_written_differently_do_not_pass_for_new_ones(write, ratings):
         ratings.with_logs(purchases=write("1,50.0\n"))
     with pytest.warns(cf.CofitorWarning, match="no test item is in the training data"):
         cf.evaluate(cf.Popular().fit(ratings), write("1,50.0,5\n1,51.0,5\n"))
+
+
+def test_a_short_row_in_another_encoding_is_one_clean_error(write):
+    with pytest.raises(cf.InputError, match="encoding="):
+        cf.read_ratings(write(b"1,a,5\n" * 20_000 + b"caf\xe9\n"))

@@ -84,6 +84,9 @@ class _Reader:
 
     def _parse(self, batch: tuple[int, int, bytes]) -> dict[str, pa.Array]:
         first_line, lines, text = batch
+        if not (is_ascii := text.isascii()):
+            with self.file.decoding(self.options.encoding):
+                text.decode()
         kinds, table = {role: CODED if role == "rating" else pa.string() for role in self.layout.chosen}, None
         at = self.layout.chosen.get("timestamp")
         if (
@@ -97,15 +100,13 @@ class _Reader:
         try:
             table = self._table(text, kinds) if table is None else table
         except pa.ArrowInvalid as error:
-            if "invalid UTF8" in str(error):
-                raise self.file.wrong_encoding(self.options.encoding) from None
             self._check_records(text, first_line)
             raise InputError(f"{self.file.name}: {error}") from None
         if len(table) != lines and b'"' in text:
             # Arrow lets a stray quote swallow the rows that follow it.
             self._check_records(text, first_line)
         # Trimming is slow, and most files have nothing to trim.
-        blanks = not text.isascii() or any(
+        blanks = not is_ascii or any(
             mark in text for mark in {b" ", b"\t", b'"'} - {self.layout.dialect.delimiter.encode()}
         )
         columns = {
