@@ -99,7 +99,7 @@ pub(super) struct Query {
 impl Query {
     /// For a search that scores every item in full.
     pub fn unscreened(nth: usize) -> Self {
-        Self { nth, distance_from_mean: f32::INFINITY, ..Self::default() }
+        Self { nth, ..Self::default() }
     }
 
     #[inline(always)]

@@ -123,7 +123,7 @@ impl Search<'_> {
         let mut found: Vec<_> = users.iter().map(|_| Best::new(self.width)).collect();
         let mut survivors = vec![0; users.len()];
         for (panel, (&open, hidden)) in self.open.iter().zip(hidden.chunks(users.len())).enumerate() {
-            if panel % PANELS_PER_CHECK == 0 {
+            if panel % PANELS_PER_CHECK == 0 && !self.is_small() {
                 queries.retain(|query| self.screen.may_improve(panel, query));
                 survivors.truncate(queries.len());
                 if queries.is_empty() {
