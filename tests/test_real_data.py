@@ -1,5 +1,6 @@
 """Runs when COFITOR_DATA names a folder of the public rating sets, with their `fold` columns."""
 
+import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
@@ -8,10 +9,14 @@ import cofitor as cf
 
 
 def test_cofitor_reaches_the_reference_accuracy_on_movielens_100k(real_data):
-    table = pq.read_table(real_data / "ml-100k.parquet")
-    model = cf.CoFiToR().fit(table.filter(pc.field("fold") > 1), deterministic=True)
-    stages = cf.evaluate(model, table.filter(pc.field("fold") == 0)).stages
-    assert [stage["ndcg"] for stage in stages.values()] == pytest.approx([0.205, 0.172, 0.199], abs=0.015)
+    table, scores = pq.read_table(real_data / "ml-100k.parquet"), []
+    for copy in range(3):
+        train = table.filter(~pc.field("fold").isin([copy, copy + 1]))
+        model = cf.CoFiToR().fit(train, deterministic=True)
+        stages = cf.evaluate(model, table.filter(pc.field("fold") == copy)).stages
+        scores.append([stage["ndcg"] for stage in stages.values()])
+    # The authors' program, as the mean of the same copies.
+    assert np.mean(scores, axis=0) == pytest.approx([0.205, 0.172, 0.199], abs=0.008)
 
 
 @pytest.mark.parametrize(

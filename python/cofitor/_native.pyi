@@ -10,8 +10,9 @@ _Indices: TypeAlias = NDArray[np.int32]
 _Offsets: TypeAlias = NDArray[np.int64]
 _Lists: TypeAlias = tuple[_Indices, _Floats]
 _Tables: TypeAlias = tuple[_Floats, _Floats, int]  # users, items, factors
+_Rows: TypeAlias = tuple[_Offsets, _Indices]
 _Sparse: TypeAlias = tuple[_Offsets, _Indices, _Floats]
-_Eligible: TypeAlias = tuple[tuple[_Offsets, _Indices], _Indices | None, _Indices | None, int]
+_Eligible: TypeAlias = tuple[_Rows, _Indices | None, _Indices | None, int]
 _Cpu: TypeAlias = tuple[str, int]  # back end, threads
 
 BIAS_COLUMNS: int
@@ -24,8 +25,13 @@ def backends() -> list[str]:
     """The instruction sets that this CPU can run, the fastest first."""
 
 def row_stride(factors: int) -> int: ...
-def contains(rows: tuple[_Offsets, _Indices], pairs: _Offsets) -> NDArray[np.bool_]:
-    """For each key of user << 32 | item, whether that user's sorted row holds the item."""
+def contains(rows: _Rows, chosen: _Indices, lists: _Rows, item_count: int) -> NDArray[np.bool_]:
+    """For each entry of each list, whether the row that is `chosen` for that list holds it too."""
+
+def split_by_group(
+    records: _Sparse, places: _Indices, offsets: _Offsets, rows: _Indices, values: _Floats, cpu: _Cpu
+) -> None:
+    """Fill one sparse matrix for each row of `offsets`. `places` holds each item's group and row."""
 
 def crc32(bytes: NDArray[np.uint8], start: int) -> int: ...
 def group_by_user(users: _Indices, items: _Indices, offsets: _Offsets, order: _Offsets, cpu: _Cpu) -> None:

@@ -83,14 +83,6 @@ def pair_keys(users: Indices, items: Indices) -> Longs:
     return users.astype(np.int64) << 32 | items
 
 
-def among(keys: Longs, known: Longs) -> Flags:
-    """Which keys are in the sorted `known`."""
-    if not len(known):
-        return np.zeros(keys.shape, bool)
-    found: Flags = known.take(np.searchsorted(known, keys), mode="clip") == keys
-    return found
-
-
 def grouped(rows: Indices, columns: Indices, row_count: int, cpu: Cpu) -> tuple[Longs, Longs]:
     """Where each row starts once entries are sorted by row and column, and the order that sorts them."""
     offsets, order = np.empty(row_count + 1, np.int64), np.empty(len(rows), np.int64)

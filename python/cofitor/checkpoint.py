@@ -25,7 +25,10 @@ class Checkpoint:
         self.path, self.job = (
             path,
             job
-            | {"data": fingerprint(ratings), "valid": validation and container.checksum([validation.pairs])},
+            | {
+                "data": fingerprint(ratings),
+                "valid": validation and container.checksum([validation.users, *validation.purchases]),
+            },
         )
         self.stages: list[dict[str, Any]] = []
         self.begun = 0

@@ -55,10 +55,10 @@ class Report(Mapping[str, float]):
         return metrics.per_user(self.truth.hits(items[:, :k]), self.truth.relevant, k)
 
     def _means(self, items: Indices, k: int) -> dict[str, float]:
-        listed = items[:, :k][items[:, :k] != NO_ITEM]
+        listings = np.bincount(items[:, :k].ravel() - NO_ITEM, minlength=len(self._item_shares) + 1)[1:]
         return {name: float(values.mean()) for name, values in self._per_user(items, k).items()} | {
-            "coverage": float(np.mean(np.bincount(listed, minlength=len(self._item_shares)) > 0)),
-            "popularity": float(self._item_shares[listed].sum() / max(len(listed), 1)),
+            "coverage": float(np.mean(listings > 0)),
+            "popularity": float((self._item_shares * listings).sum() / max(listings.sum(), 1)),
         }
 
     def _final(self, k: int) -> Indices:

@@ -24,13 +24,16 @@ def ndcg(hits: Flags, relevant: Longs, k: int) -> Doubles:
 
 
 def per_user(hits: Flags, relevant: Longs, k: int) -> dict[str, Doubles]:
-    found, ranks = hits.sum(axis=1), np.arange(1, hits.shape[1] + 1)
+    # Hits are few, so they are taken as a list and not as a table.
+    user, place = np.divmod(np.flatnonzero(hits), max(hits.shape[1], 1))
+    found = np.bincount(user, minlength=len(hits))
+    earlier_hits = np.arange(len(user)) - (np.cumsum(found) - found)[user]
     return {
         "precision": found / k,
         "recall": found / relevant,
         "f1": 2 * found / (k + relevant),
         "ndcg": ndcg(hits, relevant, k),
         "one_call": (found > 0).astype(np.float64),
-        "map": (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / np.minimum(relevant, k),
-        "mrr": (hits / ranks).max(axis=1, initial=0),
+        "map": np.bincount(user, (earlier_hits + 1) / (place + 1), len(hits)) / np.minimum(relevant, k),
+        "mrr": np.bincount(user, (earlier_hits == 0) / (place + 1), len(hits)).astype(np.float64),
     }

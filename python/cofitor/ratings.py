@@ -81,9 +81,9 @@ class Ratings:
         """Which rows are purchases: those logged as such, or else those rated highly enough."""
         return self.scale.is_purchase(self.values) if self.logged_purchases is None else self.logged_purchases
 
-    def holds(self, pairs: Longs) -> Flags:
-        """Which of these `arrays.pair_keys` have a row."""
-        return _native.contains((self.offsets, self.item_indices), pairs)
+    def holds(self, users: Indices, lists: tuple[Longs, Indices]) -> Flags:
+        """Given a list of items for each of `users`, in compressed rows: which of them that user has."""
+        return _native.contains((self.offsets, self.item_indices), users, lists, len(self.items))
 
     def row(self, user: int) -> Ratings:
         """The ratings of the user with this index, in the same item indices."""

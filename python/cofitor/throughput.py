@@ -37,6 +37,10 @@ def timed(work: Callable[[], object]) -> float:
 def steps_per_second(model: SgdModel, ratings: Ratings, seconds: float, **run: Any) -> float:
     """The rate of a fit that lasts about `seconds`, not counting what a fit of no epochs takes."""
 
+    if isinstance(model, PMF):
+        # A rate that has decayed to nothing takes no steps.
+        model = replace(model, decay=1)
+
     def fit(epochs: int) -> tuple[int, float]:
         trial = replace(model, epochs=epochs)
         elapsed = timed(lambda: trial.fit(ratings, progress=False, **run))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cofitor import arrays, metrics
+from cofitor import _native, arrays, metrics
 from cofitor.arrays import Doubles, Flags, Indices, Longs
 from cofitor.cpu import Cpu
 from cofitor.errors import CofitorWarning, InputError
@@ -15,7 +15,7 @@ from cofitor.recommending import Fitted
 from cofitor.scale import default_threshold
 
 VALIDATION_K = 5
-ROWS_PER_JOB = 1 << 17
+ROWS_PER_JOB = 1 << 18
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +23,8 @@ class Truth:
     history: Ratings
     users: Indices  # those who are judged
     relevant: Longs  # how many purchases each has, of items that the model knows or not
-    pairs: Longs
+    rows: Indices  # each one's row of `purchases`
+    purchases: tuple[Longs, Indices]
     left_out: dict[str, int]
 
     @classmethod
@@ -48,23 +49,18 @@ class Truth:
             example = held_out.items.ids[0].as_py()
             _warn(f"no {name} item is in the training data; it has ids such as {example!r}")
 
-        def examine(block: tuple[slice, slice]) -> tuple[Longs, Longs, int]:
+        def examine(block: tuple[slice, slice]) -> tuple[Longs, Indices, int]:
             rows, entries = block
             offsets = held_out.offsets[rows.start : rows.stop + 1] - entries.start
-            keys = arrays.pair_keys(
-                np.repeat(users[rows], np.diff(offsets)), items.take(held_out.item_indices[entries])
-            )
-            places = np.flatnonzero(bought[entries])
-            return (
-                np.diff(np.searchsorted(places, offsets)),
-                keys[places],
-                int(history.holds(keys).sum()),
-            )
+            listed, places = items.take(held_out.item_indices[entries]), np.flatnonzero(bought[entries])
+            trained_on = int(np.count_nonzero(history.holds(users[rows], (offsets, listed))))
+            return np.diff(np.searchsorted(places, offsets)), listed.take(places), trained_on
 
-        counts, purchases, overlaps = zip(
-            *cpu.map(examine, arrays.row_blocks(held_out.offsets, ROWS_PER_JOB)), strict=True
+        jobs = arrays.row_blocks(held_out.offsets, max(ROWS_PER_JOB, len(history.items)))
+        counts, bought_items, overlaps = zip(
+            *cpu.for_work(len(held_out) * 1e-9).map(examine, jobs), strict=True
         )
-        relevant, pairs = np.concatenate(counts), np.concatenate(purchases)
+        relevant = np.concatenate(counts)
         known, judged = users >= 0, (users >= 0) & (relevant > 0)
         left_out = {
             "no training rating": int((~known).sum()),
@@ -75,7 +71,9 @@ class Truth:
                 f"{overlap:,} of {len(held_out):,} {name} pairs were also trained on; "
                 "they are never listed, so the metrics are too low"
             )
-        return cls(history, users[judged], relevant[judged], np.sort(pairs[pairs >= 0]), left_out)
+        rows = np.flatnonzero(judged).astype(np.int32)
+        purchases = (arrays.offsets_of(relevant), np.concatenate(bought_items))
+        return cls(history, users[rows], relevant[rows], rows, purchases, left_out)
 
     def require_users(self) -> "Truth":
         if not len(self.users):
@@ -86,11 +84,14 @@ class Truth:
 
     def sample(self, most: int, rng: np.random.Generator) -> "Truth":
         chosen = np.sort(rng.permutation(len(self.users))[:most])
-        return replace(self, users=self.users[chosen], relevant=self.relevant[chosen])
+        return replace(self, users=self.users[chosen], relevant=self.relevant[chosen], rows=self.rows[chosen])
 
     def hits(self, items: Indices) -> Flags:
         """Which places of the judged users' lists hold a purchase."""
-        return arrays.among(arrays.pair_keys(self.users[:, None], items), self.pairs)
+        lists = (np.arange(len(items) + 1) * items.shape[1], items.ravel())
+        return _native.contains(self.purchases, self.rows, lists, len(self.history.items)).reshape(
+            items.shape
+        )
 
     def lists(
         self, ranker: Ranker, k: int, cpu: Cpu, progress: bool | None = False, trace: bool = False

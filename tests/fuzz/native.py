@@ -122,7 +122,11 @@ def calls():
         "group_by_user": lambda: _native.group_by_user(
             *spoil((some, some[::-1].copy(), np.zeros(users + 1, np.int64), np.zeros(9, np.int64), cpu))
         ),
-        "contains": lambda: _native.contains(*spoil((records[:2], some.astype(np.int64)))),
+        "contains": lambda: _native.contains(*spoil((records[:2], some, sparse(9, items)[:2], items))),
+        "split_by_group": lambda: _native.split_by_group(
+            *spoil((records, rng.integers(0, 3, (items, 2), np.int32), np.zeros((3, users + 1), np.int64))),
+            *spoil((records[1].copy(), records[2].copy(), cpu)),
+        ),
         "crc32": lambda: _native.crc32(*spoil((some.view(np.uint8), 0))),
     }
 

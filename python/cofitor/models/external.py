@@ -47,7 +47,8 @@ class External(Model):
         )
         order = np.lexsort((place, users))
         pairs = arrays.pair_keys(users[order], items[order])
-        usable = (pairs >= 0) & ~ratings.holds(pairs)
+        distinct, starts = np.unique(users[order], return_index=True)
+        usable = (pairs >= 0) & ~ratings.holds(distinct, (np.append(starts, len(order)), items[order]))
         order = order[usable][np.sort(np.unique(pairs[usable], return_index=True)[1])]
         if not len(order):
             raise InputError("the lists hold no training user with an unrated training item; check their ids")

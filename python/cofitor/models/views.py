@@ -19,7 +19,10 @@ def examined(ratings: Ratings) -> Sparse:
 
 def purchased(ratings: Ratings) -> Sparse:
     """1 for every purchase."""
-    return examined(ratings).select(ratings.purchased())
+    bought = ratings.purchased()
+    items = arrays.take(ratings.item_indices, bought)
+    offsets = arrays.offsets_of(arrays.row_sums(ratings.offsets, bought))
+    return Sparse(offsets, items, np.ones(len(items), np.float32))
 
 
 def weighted(ratings: Ratings) -> Sparse:

@@ -6,10 +6,10 @@ mod train;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use cofitor_core::{Backend, Interactions, Records, Shape, Workers};
+use cofitor_core::{Backend, Interactions, Records, Shape, Strata, Workers};
 use numpy::{
-    Element, PyArray1, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadwriteArray,
-    PyReadwriteArray1, PyUntypedArrayMethods,
+    Element, PyArray1, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray,
+    PyReadwriteArray1, PyReadwriteArray2, PyUntypedArrayMethods,
 };
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -111,13 +111,31 @@ fn group_by_user(
 fn contains<'py>(
     py: Python<'py>,
     rows: (PyReadonlyArray1<i64>, PyReadonlyArray1<i32>),
-    pairs: PyReadonlyArray1<i64>,
+    chosen: PyReadonlyArray1<i32>,
+    lists: (PyReadonlyArray1<i64>, PyReadonlyArray1<i32>),
+    item_count: usize,
 ) -> PyResult<Bound<'py, PyArray1<bool>>> {
-    let (rows, pairs) = (interactions(&rows.0, &rows.1)?, view::<_, u64, _>(&pairs)?);
-    let found = compute(py, || {
-        Ok(pairs.iter().map(|&pair| rows.contains((pair >> 32) as u32, pair as u32)).collect())
-    })?;
-    Ok(PyArray1::from_vec(py, found))
+    let (rows, lists) = (interactions(&rows.0, &rows.1)?, interactions(&lists.0, &lists.1)?);
+    let chosen = view(&chosen)?;
+    Ok(PyArray1::from_vec(py, compute(py, || rows.contains(chosen, lists, item_count))?))
+}
+
+#[pyfunction]
+fn split_by_group(
+    py: Python,
+    records: CsrArrays,
+    places: PyReadonlyArray2<i32>,
+    mut offsets: PyReadwriteArray2<i64>,
+    mut rows: PyReadwriteArray1<i32>,
+    mut values: PyReadwriteArray1<f32>,
+    cpu: (&str, usize),
+) -> PyResult<()> {
+    let places = view(&places)?;
+    let (offsets, rows, values) = (view_mut(&mut offsets)?, view_mut(&mut rows)?, view_mut(&mut values)?);
+    with_records(py, &records, |records| {
+        let strata = Strata { offsets, rows, values };
+        compute(py, || cofitor_core::split_by_group(&workers(cpu)?, records, places, strata))
+    })
 }
 
 /// The same checksum as `zlib.crc32`, several times as fast.
@@ -145,5 +163,5 @@ mod _native {
     #[pymodule_export]
     use super::train::{Trainer, apply_steps, fold_in};
     #[pymodule_export]
-    use super::{available_threads, backends, contains, crc32, group_by_user, row_stride};
+    use super::{available_threads, backends, contains, crc32, group_by_user, row_stride, split_by_group};
 }

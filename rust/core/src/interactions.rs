@@ -28,8 +28,35 @@ impl<'a> Interactions<'a> {
         ((user as usize) < self.users()).then(|| self.items.get(self.span(user)))?
     }
 
-    pub fn contains(&self, user: u32, item: u32) -> bool {
-        self.row(user).is_some_and(|row| row.binary_search(&item).is_ok())
+    /// The same rows, `size` at a time.
+    pub(crate) fn parts(self, size: usize) -> impl Iterator<Item = Self> + Send {
+        (0..self.users()).step_by(size).map(move |first| Self {
+            offsets: &self.offsets[first..self.offsets.len().min(first + size + 1)],
+            ..self
+        })
+    }
+
+    /// Every row's items. The offsets must be sound.
+    pub(crate) fn all_items(&self) -> &'a [u32] {
+        &self.items[self.offsets[0] as usize..self.offsets[self.users()] as usize]
+    }
+
+    /// For each entry of `lists`, whether the row that `rows` names for its list holds it too.
+    /// Nothing need be sorted. A row that does not exist, or an item past `item_count`, matches nothing.
+    pub fn contains(&self, rows: &[u32], lists: Interactions, item_count: usize) -> Result<Vec<bool>> {
+        require(rows.len() == lists.users(), "each list needs one row")?;
+        let (mut holder, mut found) = (vec![0; item_count], Vec::with_capacity(lists.items.len()));
+        for (list, &row) in (0..).zip(rows) {
+            for &item in self.row(row).unwrap_or_default() {
+                if let Some(holder) = holder.get_mut(item as usize) {
+                    *holder = list + 1;
+                }
+            }
+            let wanted = lists.row(list).unwrap_or_default();
+            found.extend(wanted.iter().map(|&item| holder.get(item as usize) == Some(&(list + 1))));
+        }
+        require(found.len() == lists.items.len(), "the lists' offsets must cover their items")?;
+        Ok(found)
     }
 
     /// Checks that every row holds items below `item_count`, in rising order.

@@ -36,6 +36,17 @@ impl Workers {
         }
     }
 
+    pub(crate) fn try_for_each<J: Send>(
+        &self,
+        mut jobs: impl Iterator<Item = J> + Send,
+        run: impl Fn(J) -> Result<()> + Send + Sync,
+    ) -> Result<()> {
+        match &self.pool {
+            Some(pool) => pool.install(|| jobs.par_bridge().try_for_each(run)),
+            None => jobs.try_for_each(run),
+        }
+    }
+
     /// Starts the jobs in order, each on the next free thread, and waits for all of them.
     pub(crate) fn for_each<J: Send>(
         &self,

@@ -16,6 +16,8 @@ use super::{Plan, Progress, Rates, Records, SharedTables, Slice, Tables, apply};
 use crate::error::require;
 use crate::{Result, Workers};
 
+const USERS_PER_CHECK: usize = 1024;
+
 /// A shard's users and random numbers.
 type Shard<'a> = (&'a [u32], SplitMix64);
 
@@ -43,10 +45,12 @@ impl Trainer {
     ) -> Result<Self> {
         let (pairs, item_count) = (records.pairs, tables.shape.rows(tables.items)?);
         require(pairs.users() == tables.shape.rows(tables.users)?, "each user needs one row")?;
-        records.validate(item_count)?;
         require(tickets.len() == item_count, "each item needs a count of tickets")?;
         let dealt = |&item: &u32| tickets.get(item as usize).is_some_and(|&count| count > 0);
-        require(pairs.items.iter().all(dealt), "each item with a record needs a ticket")?;
+        workers.try_for_each(pairs.parts(USERS_PER_CHECK), |pairs| {
+            Records { pairs, ..records }.validate(item_count)?;
+            require(pairs.all_items().iter().all(dealt), "each item with a record needs a ticket")
+        })?;
         let catalogue = Catalogue::new(tickets);
         let size = Size { steps: pairs.items.len(), items: catalogue.items.len(), shape: tables.shape };
         let grid = Grid::new(size, plan.rule, plan.schedule, workers.threads());
