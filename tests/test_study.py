@@ -8,7 +8,7 @@ import threading
 import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from scipy import stats
 import cofitor as cf
 from cofitor.datasets import grouplens
 from cofitor.models.training import Training
-from cofitor.study import paper, statistics, tables, tuning
+from cofitor.study import paper, statistics, tables, timed_search, tuning
 
 GRID = {"regularization": (0.003, 0.1), "epochs": (3, 20)}
 
@@ -70,13 +70,12 @@ def test_tune_can_choose_list_lengths_and_refuses_a_misspelt_grid(parts):
 def test_a_timed_search_returns_its_best_trial(parts, monkeypatch):
     import optuna
 
-    studies, optimize = [], optuna.Study.optimize
-    monkeypatch.setattr(
-        optuna.Study,
-        "optimize",
-        lambda self, objective, timeout: (studies.append(self), optimize(self, objective, 6)),
-    )
-    best = cf.tune(cf.EASE(), *parts[:2], seconds=1)
+    studies, create = [], optuna.create_study
+    monkeypatch.setattr(optuna, "create_study", lambda **how: studies.append(create(**how)) or studies[0])
+    # Each look at the clock takes a second.
+    monkeypatch.setattr(timed_search, "monotonic", count().__next__)
+    best = cf.tune(cf.EASE(), *parts[:2], seconds=6)
+    assert len(studies[0].trials) == 6
     assert best.regularization == studies[0].best_params["0.regularization"]
     assert cf.evaluate(best, parts[1])["ndcg"] == studies[0].best_value
 

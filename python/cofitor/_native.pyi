@@ -34,6 +34,7 @@ def split_by_group(
     """Fill one sparse matrix for each row of `offsets`. `places` holds each item's group and row."""
 
 def crc32(bytes: NDArray[np.uint8], start: int) -> int: ...
+def crc32_of_each(offsets: _Indices, bytes: NDArray[np.uint8]) -> NDArray[np.uint32]: ...
 def group_by_user(users: _Indices, items: _Indices, offsets: _Offsets, order: _Offsets, cpu: _Cpu) -> None:
     """Fill `order` with the rows sorted by user, item and row, and `offsets` with each user's start."""
 

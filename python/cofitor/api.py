@@ -1,8 +1,9 @@
 """The public names, as `cofitor.<name>`."""
 
-from cofitor import datasets
+from cofitor import cluster, datasets
 from cofitor._native import VERSION as __version__
 from cofitor.errors import (
+    ClusterError,
     CofitorError,
     CofitorWarning,
     DivergenceError,
@@ -40,6 +41,7 @@ __all__ = [
     "Auto",
     "Blend",
     "Cascade",
+    "ClusterError",
     "CoFiToR",
     "CofitorError",
     "CofitorWarning",
@@ -64,6 +66,7 @@ __all__ = [
     "UnknownIdError",
     "WeightedBPR",
     "__version__",
+    "cluster",
     "compare",
     "datasets",
     "evaluate",

@@ -25,6 +25,10 @@ def blocks(length: int, size: int = BLOCK) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
+def table_blocks(table: NDArray[Any]) -> Iterator[slice]:
+    return blocks(len(table), BLOCK // table.shape[1])
+
+
 def tally(indices: Indices, size: int, weights: NDArray[Any] | None = None) -> Doubles:
     """How often each index occurs, or the sum of its weights."""
     total = np.zeros(size)
@@ -60,6 +64,12 @@ def offsets_of(lengths: NDArray[Any]) -> Longs:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     lengths.cumsum(dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def entries_of(offsets: Longs, rows: NDArray[Any]) -> tuple[Longs, Longs]:
+    """These rows' offsets if they stood alone in this order, and where their entries are."""
+    own = offsets_of(lengths := offsets[rows + 1] - offsets[rows])
+    return own, np.repeat(offsets[rows] - own[:-1], lengths) + np.arange(own[-1])
 
 
 def take(values: NDArray[Any], where: NDArray[Any], cpu: Cpu | None = None) -> NDArray[Any]:
@@ -104,6 +114,10 @@ class Sparse(NamedTuple):
         offsets, order = grouped(rows, columns, row_count, cpu)
         return cls(offsets, take(columns, order), take(values, order))
 
+    def filled(self) -> Flags:
+        """Which rows have an entry."""
+        return self.offsets[1:] > self.offsets[:-1]
+
     def select(self, keep: Flags) -> "Sparse":
         if keep.all():
             return self
@@ -115,8 +129,7 @@ class Sparse(NamedTuple):
 
     def rows(self, rows: NDArray[Any]) -> "Sparse":
         """These rows, in this order."""
-        offsets = offsets_of(lengths := self.offsets[rows + 1] - self.offsets[rows])
-        entries = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        offsets, entries = entries_of(self.offsets, rows)
         return Sparse(offsets, self.items[entries], self.values[entries])
 
     def transposed(self, columns: int, cpu: Cpu) -> "Sparse":

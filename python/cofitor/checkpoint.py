@@ -1,6 +1,7 @@
 """Keeps a fit's progress in a file, so that a killed run can resume."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,20 @@ from cofitor.writing import check_writable
 LEAST_INTERVAL = 1.0
 # Waiting this many times as long as a save took keeps saving to a twentieth of the run.
 INTERVAL_PER_SAVE = 20
+
+
+class Pace:
+    """Says when the next save is due."""
+
+    def __init__(self) -> None:
+        self.due = time.monotonic() + LEAST_INTERVAL
+
+    def save_if_due(self, save: Callable[[], object], now: bool) -> None:
+        started = time.monotonic()
+        if now or started >= self.due:
+            save()
+            ended = time.monotonic()
+            self.due = ended + max(LEAST_INTERVAL, INTERVAL_PER_SAVE * (ended - started))
 
 
 class Checkpoint:
@@ -32,13 +47,10 @@ class Checkpoint:
         )
         self.stages: list[dict[str, Any]] = []
         self.begun = 0
-        self.due = time.monotonic() + LEAST_INTERVAL
+        self.pace = Pace()
         if path.exists():
             with container.reading(path, "checkpoint") as content:
-                for name in (name for name, value in self.job.items() if content["job"][name] != value):
-                    raise ModelFileError(
-                        f"the checkpoint {path} is from a run with other {name}; delete it or name another"
-                    )
+                check_same_job(path, content["job"], self.job)
                 self.stages = list(content["stages"])
 
     def begin_stage(self, state: dict[str, NDArray[Any]]) -> int:
@@ -56,11 +68,15 @@ class Checkpoint:
     def note(self, slices: int, finished: bool) -> None:
         """Record the current stage's position, and save if it is time."""
         self.stages[self.begun - 1]["slices"] = slices
-        started = time.monotonic()
-        if finished or started >= self.due:
-            container.write(self.path, {"kind": "checkpoint", "job": self.job, "stages": self.stages})
-            now = time.monotonic()
-            self.due = now + max(LEAST_INTERVAL, INTERVAL_PER_SAVE * (now - started))
+        content = {"kind": "checkpoint", "job": self.job, "stages": self.stages}
+        self.pace.save_if_due(lambda: container.write(self.path, content), now=finished)
+
+
+def check_same_job(path: Path, saved: dict[str, Any], job: dict[str, Any]) -> None:
+    for name in (name for name, value in job.items() if saved[name] != value):
+        raise ModelFileError(
+            f"the checkpoint {path} is from a run with other {name}; delete it or name another"
+        )
 
 
 def fingerprint(ratings: Ratings) -> list[float]:

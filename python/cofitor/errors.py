@@ -48,6 +48,10 @@ class MissingFileError(FileError, FileNotFoundError):
     """A file or folder does not exist."""
 
 
+class ClusterError(CofitorError, RuntimeError):
+    """A Ray cluster could not be reached, or could not finish the work."""
+
+
 class MissingExtraError(CofitorError, ImportError):
     """An optional dependency is not installed."""
 

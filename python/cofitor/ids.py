@@ -1,6 +1,6 @@
 """The map between users' own ids and dense indices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from cofitor.arrays import Indices
 from cofitor.errors import InputError, LimitError, OptionError, UnknownIdError
@@ -77,8 +78,8 @@ def integers_if_unchanged(text: pa.Array, kind: pa.DataType | None = None) -> pa
         if not len(text):
             return numbers
         # Only a sign or a leading zero can be lost.
-        starts = np.frombuffer(text.buffers()[1], np.int32, len(text), 4 * text.offset)
-        doubtful = np.flatnonzero(np.frombuffer(text.buffers()[2], np.uint8).take(starts) <= ord("0"))
+        offsets, utf8 = text_buffers(text)
+        doubtful = np.flatnonzero(utf8.take(offsets[:-1]) <= ord("0"))
         if numbers.take(doubtful).cast(pa.string()).equals(text.take(doubtful)):
             return numbers
     return text
@@ -103,6 +104,15 @@ class Vocabulary:
         indices = np.empty(len(order), np.int32)
         indices[order] = np.arange(len(order))
         return cls(kind, distinct.take(order)), indices
+
+    @classmethod
+    def joining(cls, kind: str, pieces: Sequence[pa.Array]) -> tuple["Vocabulary", Indices]:
+        """The vocabulary of all the pieces' ids, and the index of each of those in turn."""
+        encoded = pc.dictionary_encode(pa.chunked_array(same_type(*pieces)))
+        vocabulary, index_of_code = cls.of(kind, encoded.chunks[-1].dictionary)
+        return vocabulary, index_of_code[
+            np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
+        ]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -205,6 +215,12 @@ class Vocabulary:
         if ids.null_count:
             raise InputError(f"the {what} hold a missing value at position {pc.index(ids.is_null(), True)}")
         return ids
+
+
+def text_buffers(text: pa.Array) -> tuple[Indices, NDArray[np.uint8]]:
+    """The offsets and the UTF-8 bytes behind an array of strings."""
+    offsets = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+    return offsets, np.frombuffer(text.buffers()[2], np.uint8, offsets[-1])
 
 
 def same_type(*arrays: pa.Array) -> list[pa.Array]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cofitor import _native, arrays, checks, container
 from cofitor.errors import InputError
-from cofitor.ids import Vocabulary, is_text
+from cofitor.ids import Vocabulary, is_text, text_buffers
 from cofitor.models.auto import Auto
 from cofitor.models.blend import Blend
 from cofitor.models.cascade import Cascade, CoFiToR, ToR
@@ -35,23 +35,12 @@ CLASSES: dict[str, type] = {
 
 
 def save(model: Model, path: Path) -> None:
-    fitted = model.fitted
-    history = fitted.history
     content = {
         "kind": "model",
         "written_by": _native.VERSION,
         "model": _encode(model),
-        "ranker": _encode(fitted.ranker),
-        "users": _encode_ids(history.users.ids),
-        "items": _encode_ids(history.items.ids),
-        "scale": asdict(history.scale),
-        "history": {
-            "offsets": history.offsets,
-            "items": history.item_indices,
-            "values": history.values,
-            "purchased": history.logged_purchases,
-        },
-    }
+        "ranker": _encode(model.fitted.ranker),
+    } | _encode_history(model.fitted.history)
     container.write(path, content)
 
 
@@ -63,12 +52,11 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Model:
     changed in place while in use; `save` replaces it, which is safe.
     """
     with container.reading(checks.path("path", path), "model", mmap) as content:
-        users, items = (Vocabulary(kind, _decode_ids(content[f"{kind}s"])) for kind in ("user", "item"))
-        history = _decode_history(content["history"], users, items, content["scale"])
+        history = _decode_history(content)
         model, ranker = _decode(content["model"]), _decode(content["ranker"])
         if not isinstance(model, Model) or not isinstance(ranker, Ranker):
             raise ValueError("it holds no model")
-        ranker.validate(len(users), len(items))
+        ranker.validate(len(history.users), len(history.items))
         model._set(_fitted=Fitted(history, ranker))
         if len(ranker.parts) != len(model.stage_names):
             raise ValueError("its settings and its stages do not match")
@@ -85,6 +73,16 @@ def load_ranker(path: Path, history: Ratings) -> Ranker:
         ranker: Ranker = _decode(content["ranker"])
         ranker.validate(len(history.users), len(history.items))
         return ranker
+
+
+def save_shard(ratings: Ratings, path: Path) -> None:
+    """For a worker's share of the ratings, in a fit across a cluster."""
+    container.write(path, {"kind": "shard"} | _encode_history(ratings))
+
+
+def load_shard(path: Path) -> Ratings:
+    with container.reading(path, "shard", mapped=True) as content:
+        return _decode_history(content)
 
 
 def is_ours(value: object) -> bool:
@@ -116,9 +114,8 @@ def _decode(value: Any) -> Any:
 def _encode_ids(ids: pa.Array) -> dict[str, Any]:
     if not is_text(ids.type):
         return {"integers": ids.to_numpy()}
-    ids = pa.concat_arrays([ids])
-    offsets = np.frombuffer(ids.buffers()[1], np.int32, len(ids) + 1)
-    return {"offsets": offsets, "utf8": np.frombuffer(ids.buffers()[2], np.uint8, offsets[-1])}
+    offsets, utf8 = text_buffers(pa.concat_arrays([ids]))
+    return {"offsets": offsets, "utf8": utf8}
 
 
 def _decode_ids(entry: dict[str, Any]) -> pa.Array:
@@ -133,9 +130,23 @@ def _decode_ids(entry: dict[str, Any]) -> pa.Array:
     return ids
 
 
-def _decode_history(
-    entry: dict[str, Any], users: Vocabulary, items: Vocabulary, scale: dict[str, float]
-) -> Ratings:
+def _encode_history(history: Ratings) -> dict[str, Any]:
+    return {
+        "users": _encode_ids(history.users.ids),
+        "items": _encode_ids(history.items.ids),
+        "scale": asdict(history.scale),
+        "history": {
+            "offsets": history.offsets,
+            "items": history.item_indices,
+            "values": history.values,
+            "purchased": history.logged_purchases,
+        },
+    }
+
+
+def _decode_history(content: dict[str, Any]) -> Ratings:
+    users, items = (Vocabulary(kind, _decode_ids(content[f"{kind}s"])) for kind in ("user", "item"))
+    entry, scale = content["history"], content["scale"]
     offsets, indices, values, purchased = (
         entry[name] for name in ("offsets", "items", "values", "purchased")
     )
@@ -143,5 +154,5 @@ def _decode_history(
     arrays.expect(values, np.float32, len(indices))
     if purchased is not None:
         arrays.expect(purchased, np.bool_, len(indices))
-    checked = Scale.of(values, (scale["low"], scale["high"]), scale["purchase_threshold"])
+    checked = Scale.of((scale["low"], scale["high"]), scale["purchase_threshold"])
     return Ratings(users, items, offsets, indices, values, checked, logged_purchases=purchased)

@@ -6,12 +6,11 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cofitor.errors import InputError
-from cofitor.ids import is_text
+from cofitor.ids import is_text, text_buffers
 
 Writer: TypeAlias = Callable[[Iterator[pa.RecordBatch], BinaryIO], None]
 
@@ -53,7 +52,7 @@ def write_json_lines(batches: Iterator[pa.RecordBatch], stream: BinaryIO) -> Non
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             pieces += [("," if pieces else "{") + f'"{name}":', _json_values(column)]
         lines = pc.binary_join_element_wise(*pieces, "}\n", "")
-        stream.write(lines.buffers()[2][: int(np.frombuffer(lines.buffers()[1], np.int32)[len(lines)])])
+        stream.write(text_buffers(lines)[1].data)
 
 
 def _json_values(column: pa.Array) -> pa.Array:

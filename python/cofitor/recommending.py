@@ -112,6 +112,20 @@ class Fitted:
         blocks = self.blocks(len(ids), k, cpu, progress) if len(ids) else [(slice(0), cpu)]
         return (batch(*block) for block in blocks)
 
+    def resolved(self, request: Request, cpu: Cpu) -> Request:
+        """The same request in plain values, which can be sent to another machine."""
+        users, items = self.history.users, self.history.items
+        pairs = request.exclude_pairs
+        if isinstance(pairs, Mapping):
+            pairs = {user: items.as_ids(listed) for user, listed in pairs.items()}
+        elif pairs is not None and not isinstance(pairs, Ratings):
+            pairs = read_log(pairs, num_threads=cpu.threads)
+        allowed, denied = (
+            None if ids is None else items.as_ids(ids) for ids in (request.items, request.exclude_items)
+        )
+        chosen = users.ids if request.users is None else users.as_ids(request.users)
+        return request._replace(users=chosen, items=allowed, exclude_items=denied, exclude_pairs=pairs)
+
     def table(self, request: Request, cpu: Cpu, progress: bool | None) -> pa.Table:
         return pa.Table.from_batches(self.batches(request, cpu, progress, MAX_TABLE_ROWS))
 

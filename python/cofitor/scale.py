@@ -1,5 +1,6 @@
 """Rating scales, and their map onto the 1–5 stars that training uses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,9 +25,8 @@ class Scale:
     purchase_threshold: float
 
     @classmethod
-    def of(cls, values: Floats, bounds: Any = None, purchase_threshold: float | None = None) -> "Scale":
-        """The scale with the given bounds, or else the one that `values` are on."""
-        low, high = infer_bounds(*histogram(values)) if bounds is None else checked_bounds(bounds)
+    def of(cls, bounds: Any, purchase_threshold: float | None = None) -> "Scale":
+        low, high = checked_bounds(bounds)
         if purchase_threshold is None:
             return cls(low, high, default_threshold(low, high))
         return cls(low, high, checks.number("purchase_threshold", purchase_threshold, low, high))
@@ -71,7 +71,10 @@ def checked_bounds(bounds: Any) -> tuple[float, float]:
 
 def histogram(values: Floats) -> tuple[Floats, Doubles]:
     """The distinct ratings in rising order, and their counts."""
-    parts = [np.unique(values[block], return_counts=True) for block in blocks(len(values))]
+    return joined_histogram([np.unique(values[block], return_counts=True) for block in blocks(len(values))])
+
+
+def joined_histogram(parts: Sequence[tuple[Floats, Any]]) -> tuple[Floats, Doubles]:
     levels, places = np.unique(np.concatenate([levels for levels, _ in parts]), return_inverse=True)
     counts = np.bincount(places, np.concatenate([counts for _, counts in parts]))
     return levels[~np.isnan(levels)], counts[~np.isnan(levels)].astype(np.float64)

@@ -34,7 +34,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield stream
             return
         target = path.resolve()
-        draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+        draft = _draft_of(target)
         try:
             with draft.open("xb") as stream:
                 with suppress(FileNotFoundError):
@@ -45,3 +45,26 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder that becomes `path` once it is complete. Only an empty one is replaced."""
+    target = path.resolve()
+    draft = _draft_of(target)
+    with file_errors("write", path):
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise FileError(f"cannot write {path}: it exists and is not an empty folder")
+        draft.mkdir()
+    try:
+        yield draft
+        with file_errors("write", path):
+            with suppress(FileNotFoundError):
+                target.rmdir()
+            draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")

@@ -69,13 +69,15 @@ def evaluate(
 @click.command()
 @click.option("-o", "--output", required=True, type=options.PATH, help="The folder for the results.")
 @click.option("--with", "extra", default="", metavar="MODELS", help="More rows, such as auto,ease,popular.")
+@options.ray
 @options.fitting
 @options.reading
-def reproduce(output: Path, extra: str, **given: Any) -> None:
+def reproduce(output: Path, extra: str, ray: str | None, **given: Any) -> None:
     """Run the paper's whole study on RATINGS. The same command resumes it."""
     from cofitor import checks
     from cofitor.models.run import Run
     from cofitor.study import paper
+    from cofitor.study.executor import executing
 
     models = []
     for name in filter(None, map(str.strip, extra.lower().split(","))):
@@ -83,7 +85,9 @@ def reproduce(output: Path, extra: str, **given: Any) -> None:
         models.append(options.MODELS[name]())
     run = Run.of(**options.fit_settings(given), progress=None)
     rows = {type(model).__name__: model for model in models}
-    click.echo(paper.reproduce(options.read_ratings(given), given["ratings"][0].stem, output, rows, run))
+    ratings, name = options.read_ratings(given), given["ratings"][0].stem
+    with executing(ray, given["threads"], None) as executor:
+        click.echo(paper.reproduce(ratings, name, output, rows, run, executor))
     click.echo(f"\nWrote the tables, the figure and the settings to {output}.", err=True)
 
 

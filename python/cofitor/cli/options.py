@@ -72,6 +72,7 @@ def shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...]:
 
 
 threads = click.option("--threads", type=int, help="Threads to use.  [default: all that the process may use]")
+ray = click.option("--ray", metavar="ADDRESS", help="Work on this Ray cluster; `auto` finds a local one.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 reading = _together(

@@ -11,6 +11,7 @@ import click
 
 import cofitor as cf
 from cofitor.cli import options
+from cofitor.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -57,7 +58,10 @@ class Titles:
 )
 @titles_option
 @encoding_option
-@click.option("-o", "--output", type=options.PATH, help="A .csv, .parquet or .jsonl file.")
+@click.option(
+    "-o", "--output", type=options.PATH, help="A .csv, .parquet or .jsonl file; with --ray, a folder."
+)
+@options.ray
 @options.threads
 def recommend(
     model_file: Path,
@@ -69,17 +73,22 @@ def recommend(
     titles: Path | None,
     encoding: str,
     output: Path | None,
+    ray: str | None,
     threads: int | None,
 ) -> None:
     """Write each user's best unrated items. Without -o, print CSV, or readable lists for --user."""
+    from cofitor.cpu import Cpu
     from cofitor.output import write_csv, writer_for
     from cofitor.reading.item_files import read_item_list
+    from cofitor.recommending import Request
     from cofitor.writing import replacing
 
-    write = write_csv if output is None else writer_for(output)
-    if output is not None:
+    if ray is not None and output is None:
+        raise InputError("--ray writes a folder of Parquet files; name it with -o")
+    write = write_csv if output is None or ray is not None else writer_for(output)
+    if output is not None and ray is None:
         options.check_output(output, model_file, items, exclude_items, titles)
-    model = cf.load(model_file)
+    model = cf.load(model_file, mmap=ray is not None)
     history, names = model.fitted.history, Titles(model, titles, encoding)
     allowed, denied = (
         None if path is None else read_item_list(path, history.items, encoding)
@@ -98,15 +107,18 @@ def recommend(
             for rank, (item, score) in enumerate(found, 1):
                 names.echo(rank, item, score)
         return
-    batches = map(
-        names.joined,
-        model.recommend_batches(chosen, k, allowed, denied, unknown=unknown, num_threads=threads),
-    )
-    if output is None:
-        write(batches, sys.stdout.buffer)
-        return
-    with replacing(output) as stream:
-        write(batches, stream)
+    request = Request(chosen, k, allowed, denied, unknown=unknown)
+    if ray is not None and output is not None:
+        from cofitor.cluster.lists import write_lists
+
+        write_lists(ray, model_file, output, request, threads, None, names.joined)
+    else:
+        batches = map(names.joined, model.fitted.batches(request, Cpu.choose(threads), None))
+        if output is None:
+            write(batches, sys.stdout.buffer)
+            return
+        with replacing(output) as stream:
+            write(batches, stream)
     click.echo(f"Wrote lists for {len(users or history.users):,} users to {output}.", err=True)
 
 

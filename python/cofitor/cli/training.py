@@ -9,6 +9,7 @@ import click
 
 import cofitor as cf
 from cofitor.cli import options
+from cofitor.errors import InputError
 
 
 @click.command()
@@ -24,21 +25,36 @@ def inspect(as_json: bool, **given: Any) -> None:
 @click.option("-o", "--output", required=True, type=options.PATH, help="The model file to write.")
 @options.modelling
 @click.option("--checkpoint", type=options.PATH, help="Keep progress here; the same command resumes from it.")
+@options.ray
+@click.option("--workers", type=int, help="With --ray: how many share the users.  [default: one a node]")
 @options.reading
-def train(output: Path, checkpoint: Path | None, **given: Any) -> None:
+def train(output: Path, checkpoint: Path | None, ray: str | None, workers: int | None, **given: Any) -> None:
     """Train a model on RATINGS and save it."""
     model = options.make_model(given)
     options.check_model_output(
         output, *given["ratings"], given["examinations"], given["purchases"], checkpoint
     )
-    ratings = options.read_ratings(given)
-    click.echo(f"Read {ratings.counts()}, on the scale {ratings.scale}.", err=True)
-    started = time.perf_counter()
-    model.fit(ratings, checkpoint=checkpoint, **options.fit_settings(given)).save(output)
-    if isinstance(model, cf.Auto):
-        click.echo(model.choices, err=True)
-    if checkpoint is not None:
-        checkpoint.unlink(missing_ok=True)
+    settings: dict[str, Any] = options.fit_settings(given) | {"checkpoint": checkpoint}
+    if ray is not None:
+        if given["examinations"] or given["purchases"]:
+            raise InputError("a fit across a cluster takes no logs of examinations or purchases")
+        settings |= {name: given[name] for name in options.READ_SETTINGS}
+        started = time.perf_counter()
+        model = cf.cluster.fit(model, given["ratings"], output, ray=ray, workers=workers, **settings)
+        click.echo(
+            f"Read {model.fitted.history.counts()}, on the scale {model.fitted.history.scale}.", err=True
+        )
+    else:
+        if workers is not None:
+            raise InputError("--workers needs --ray; on one machine, give --threads")
+        ratings = options.read_ratings(given)
+        click.echo(f"Read {ratings.counts()}, on the scale {ratings.scale}.", err=True)
+        started = time.perf_counter()
+        model.fit(ratings, **settings).save(output)
+        if isinstance(model, cf.Auto):
+            click.echo(model.choices, err=True)
+        if checkpoint is not None:
+            checkpoint.unlink(missing_ok=True)
     click.echo(
         f"Trained {type(model).__name__} in {time.perf_counter() - started:.1f} s and wrote {output}.",
         err=True,

@@ -64,7 +64,7 @@ def synthetic(
     for block in arrays.blocks(count):
         liking[block] = 1 + np.searchsorted(cuts, liking[block])
     user_ids, item_ids = (pa.array(np.arange(1, size + 1)) for size in (users, items))
-    scale = Scale.of(liking, (1, 5))
+    scale = Scale.of((1, 5))
     return Ratings(
         Vocabulary("user", user_ids), Vocabulary("item", item_ids), offsets, item_indices, liking, scale
     )

@@ -1,7 +1,7 @@
 """Stages in sequence, and the named methods that are presets of it."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cofitor import checks
@@ -13,6 +13,7 @@ from cofitor.models.model import Model
 from cofitor.models.run import Run
 from cofitor.models.sgd import BPR, PMF, WeightedBPR
 from cofitor.ranking.chain import MAX_KEEP, Chain
+from cofitor.ranking.ranker import Ranker
 from cofitor.ratings import Ratings
 
 
@@ -121,6 +122,20 @@ class ToR(Preset):
 
     examine: Model = field(default_factory=lambda: BPR(positives="examined"))
     score: Model | None = field(default_factory=PMF)
+
+
+def trained_stages(model: Model) -> list[Model]:
+    """The models that train on their own for `model`: itself, or the stages of cascades at any depth."""
+    if isinstance(model, Staged):
+        return [inner for stage in model._stages for inner in trained_stages(stage)]
+    return [model]
+
+
+def assembled(model: Model, rankers: Iterator[Ranker]) -> Ranker:
+    """The model's ranker, from one for each of its `trained_stages`."""
+    if isinstance(model, Staged):
+        return Chain(tuple(assembled(stage, rankers) for stage in model._stages), model._plan[1])
+    return next(rankers)
 
 
 def _checked_keep(keep: object, stages: int) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ from cofitor import _native, arrays
 from cofitor.arrays import Doubles, Floats, Indices, Sparse
 from cofitor.cpu import Cpu
 from cofitor.errors import DivergenceError
-from cofitor.models.training import LARGEST_VALUE, Recipe
+from cofitor.models.loop import LARGEST_VALUE, Recipe
 from cofitor.ranking.factors import Factors
 
 # (learning rate, least steps, least epochs). A pairwise stage's users are trained to near their optimum,

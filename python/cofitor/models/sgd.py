@@ -14,11 +14,14 @@ from cofitor.cpu import Cpu
 from cofitor.errors import InputError
 from cofitor.interrupts import interruptibly
 from cofitor.models import folding, views
+from cofitor.models.loop import Recipe
 from cofitor.models.model import Model
 from cofitor.models.run import Run
-from cofitor.models.training import Recipe, Training, negative_tickets, starting_point
+from cofitor.models.starting import Totals, negative_tickets, starting_point
+from cofitor.models.training import Training
 from cofitor.ranking.factors import USER_BIAS, Factors, new_table
 from cofitor.ratings import Ratings
+from cofitor.scale import Scale
 
 MAX_EPOCHS = 10_000_000
 # An update's share of the epochs, and of the first learning rate if that falls.
@@ -46,10 +49,21 @@ class SgdModel(Model):
         """What to train on. `centre` is the rating that a score of 0 stands for."""
 
     @abstractmethod
+    def _tables(
+        self, records: Sparse, totals: Totals, scale: Scale, centre: float, rng: np.random.Generator
+    ) -> Factors:
+        """The tables to start from, for the users of `records`."""
+
+    def _centre(self, ratings: Ratings) -> float:
+        return 0
+
     def _start(
         self, ratings: Ratings, rng: np.random.Generator, centre: float | None = None
     ) -> tuple[Sparse, Factors]:
-        """The records to train on, and the tables to start from."""
+        centre = self._centre(ratings) if centre is None else centre
+        records = self._records(ratings, centre)
+        totals = Totals.of(records, len(ratings.items), self._recipe.pairwise)
+        return records, self._tables(records, totals, ratings.scale, centre, rng)
 
     @property
     @abstractmethod
@@ -72,9 +86,8 @@ class SgdModel(Model):
 
     def _negatives(self, ranker: Factors, history: Ratings) -> Indices | None:
         def tickets() -> Indices:
-            counts = negative_tickets(
-                self._records(history, 0), len(history.items), self._recipe.negative_popularity
-            )
+            records = arrays.tally(self._records(history, 0).items, len(history.items))
+            counts = negative_tickets(records, self._recipe.negative_popularity)
             return np.repeat(np.arange(len(counts), dtype=np.int32), counts)
 
         return ranker.remembered("negatives", tickets) if self._recipe.pairwise else None
@@ -83,7 +96,7 @@ class SgdModel(Model):
         records = self._records(newcomers, ranker.intercept)
         users = new_table(len(newcomers.users), self.factors, USER_BIAS)
         folding.fit_users(users, records, ranker, self._negatives(ranker, history), self._recipe, cpu)
-        return ranker.for_users(users, records.offsets[1:] > records.offsets[:-1])
+        return ranker.for_users(users, records.filled())
 
     def _update(self, ranker: Factors, change: Change, run: Run) -> Factors:
         """Fit the touched users to the items as they are, and then train everything a little."""
@@ -141,14 +154,11 @@ class PairwiseModel(SgdModel):
         if self.patience is not None and run.validation is None:
             raise InputError("patience stops training by validation, so fit needs valid=")
 
-    def _start(
-        self, ratings: Ratings, rng: np.random.Generator, centre: float | None = None
-    ) -> tuple[Sparse, Factors]:
-        records = self._records(ratings, 0)
-        shares = arrays.tally(records.items, len(ratings.items)) / len(ratings.users)
-        return records, starting_point(
-            records, np.zeros(len(ratings.users)), shares - shares.mean(), self.factors, rng
-        )
+    def _tables(
+        self, records: Sparse, totals: Totals, scale: Scale, centre: float, rng: np.random.Generator
+    ) -> Factors:
+        shares, no_bias = totals.counts / totals.users, np.zeros(len(records.offsets) - 1)
+        return starting_point(records, no_bias, shares - shares.mean(), self.factors, rng)
 
     @property
     def _is_prefix_of_longer_runs(self) -> bool:
@@ -224,17 +234,17 @@ class PMF(SgdModel):
         if np.isnan(ratings.values).all():
             raise InputError("PMF has no ratings to learn from: every row is a view with no rating")
 
-    def _start(
-        self, ratings: Ratings, rng: np.random.Generator, centre: float | None = None
-    ) -> tuple[Sparse, Factors]:
-        if centre is None:
-            centre = float(np.mean(ratings.values, dtype=np.float64, where=~np.isnan(ratings.values)))
-        records = self._records(ratings, centre)
+    def _centre(self, ratings: Ratings) -> float:
+        return float(np.mean(ratings.values, dtype=np.float64, where=~np.isnan(ratings.values)))
+
+    def _tables(
+        self, records: Sparse, totals: Totals, scale: Scale, centre: float, rng: np.random.Generator
+    ) -> Factors:
         user_bias = arrays.row_sums(records.offsets, records.values) / np.maximum(np.diff(records.offsets), 1)
-        counts = arrays.tally(records.items, len(ratings.items))
-        item_bias = arrays.tally(records.items, len(counts), records.values) / np.maximum(counts, 1)
-        start = starting_point(records, user_bias, item_bias, self.factors, rng)
-        return records, replace(start, slope=ratings.scale.per_star, intercept=centre)
+        start = starting_point(
+            records, user_bias, totals.sums / np.maximum(totals.counts, 1), self.factors, rng
+        )
+        return replace(start, slope=scale.per_star, intercept=centre)
 
     def _records(self, ratings: Ratings, centre: float) -> Sparse:
         return views.scored(ratings, centre)

@@ -14,10 +14,11 @@ from cofitor.cpu import Cpu
 from cofitor.errors import InputError
 from cofitor.ratings import Origin, Ratings
 from cofitor.reading.part import Options, Parts
+from cofitor.reading.rows import read_rows, scale_of
 from cofitor.reading.sources import read_parts
 from cofitor.reading.timestamps import read_timestamps
 from cofitor.reading.values import read_ids, read_values
-from cofitor.scale import Scale, checked_bounds
+from cofitor.scale import histogram
 
 
 @checks.public
@@ -54,12 +55,11 @@ def read_ratings(
         duplicates: How to settle different ratings of one pair when timestamps do not.
         num_threads: By default, as many as the process may use.
     """
-    checks.choice("duplicates", duplicates, (None, "last", "mean"))
-    bounds = None if scale is None else checked_bounds(scale)
     wanted = {"user": user, "item": item, "rating": rating, "timestamp": timestamp}
-    options = Options(wanted, separator, header, encoding, date_format, Cpu.choose(num_threads))
+    meaning = (scale, purchase_threshold, unrated, duplicates)
+    options = Options(wanted, Cpu.choose(num_threads), separator, header, encoding, date_format, *meaning)
     try:
-        return _read(source, options, bounds, purchase_threshold, unrated, duplicates)
+        return _read(source, options)
     except InputError as error:
         if unrated not in (None, ()) and "unrated=" in str(error):
             error.args = (f"{error}. Keep the codes that you gave too, in a list or by repeating the flag",)
@@ -81,7 +81,7 @@ def read_log(
 ) -> Ratings:
     """Read (user, item) pairs with no rating, such as views or purchases; see `read_ratings`."""
     wanted = {"user": user, "item": item, "timestamp": timestamp}
-    return _read(source, Options(wanted, separator, header, encoding, date_format, Cpu.choose(num_threads)))
+    return _read(source, Options(wanted, Cpu.choose(num_threads), separator, header, encoding, date_format))
 
 
 def as_ratings(data: Any, num_threads: int | None = None) -> Ratings:
@@ -96,43 +96,8 @@ def as_ratings(data: Any, num_threads: int | None = None) -> Ratings:
     return ratings
 
 
-def _read(
-    source: Any,
-    options: Options,
-    bounds: tuple[float, float] | None = None,
-    purchase_threshold: float | None = None,
-    unrated: Any = None,
-    duplicates: str | None = None,
-) -> Ratings:
+def _read(source: Any, options: Options) -> Ratings:
     parts = Parts(read_parts(source, options))
-    if not parts.length:
-        raise InputError(f"{parts.name} has no rows")
-    parts = Parts(part for part in parts if part.length)
-    readers: list[Callable[[], Any]] = [
-        lambda: (
-            read_values(parts, unrated)
-            if "rating" in options.wanted
-            else np.full(parts.length, np.nan, np.float32)
-        ),
-        lambda: read_ids(parts, "user"),
-        lambda: read_ids(parts, "item"),
-    ]
-    values, (users, user_indices), (items, item_indices) = options.cpu.map(operator.call, readers)
-    # The times are the widest column, so the others' text is given back before they are copied.
-    pa.default_memory_pool().release_unused()
-    timestamps, why_none = read_timestamps(parts, options.date_format)
-    try:
-        scale = Scale.of(values, bounds, purchase_threshold)
-    except InputError as error:
-        raise type(error)(f"{parts.name}: {error}") from None
-    if bounds is not None and (outside := scale.is_outside(values)).any():
-        row = int(outside.argmax())
-        raise InputError(
-            f"{parts.place(row)}: the rating {values[row]:g} is outside the scale {scale}; "
-            f'correct it or scale=, or give unrated={values[row]:g} if it means "not rated"'
-        )
-    origin = Origin(parts.details) if why_none is None else Origin(parts.details, why_no_timestamps=why_none)
-    rows = Rows(user_indices, item_indices, values, timestamps)
-    del user_indices, item_indices, values, timestamps
-    pa.default_memory_pool().release_unused()
-    return assemble(rows, users, items, scale, origin, duplicates, options.cpu)
+    rows, users, items, origin = read_rows(parts, options)
+    scale = scale_of(origin.details["source"], lambda: histogram(rows.values), options)
+    return assemble(rows, users, items, scale, origin, options.duplicates, options.cpu)

@@ -38,7 +38,7 @@ def read_item_list(path: Path, items: Vocabulary, encoding: str) -> pa.Array:
 
 def read_titles(path: Path, items: Vocabulary, encoding: str) -> pa.Array:
     """Each of the model's items' titles, or null, from a table with an item and a title column."""
-    options = Options({"item": None, "title": None}, None, None, encoding, None, Cpu.choose(None))
+    options = Options({"item": None, "title": None}, Cpu.choose(None), encoding=encoding)
     parts = Parts(part for part in read_parts(path, options) if part.length)
     if not parts:
         raise InputError(f"{path} has no rows")

@@ -3,28 +3,37 @@
 import codecs
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
 from cofitor import checks
 from cofitor.cpu import Cpu
 from cofitor.errors import InputError
+from cofitor.scale import checked_bounds
 
 
 @dataclass(frozen=True)
 class Options:
     wanted: dict[str, str | int | None]  # for each role, the column that the user named
-    separator: str | None
-    header: bool | None
-    encoding: str
-    date_format: str | None
     cpu: Cpu
+    separator: str | None = None
+    header: bool | None = None
+    encoding: str = "utf-8"
+    date_format: str | None = None
+    scale: tuple[float, float] | None = None
+    purchase_threshold: float | None = None
+    unrated: Any = None
+    duplicates: str | None = None
 
     @property
     def required(self) -> list[str]:
         return [role for role in self.wanted if role != "timestamp"]
 
     def __post_init__(self) -> None:
+        checks.choice("duplicates", self.duplicates, (None, "last", "mean"))
+        if self.scale is not None:
+            checked_bounds(self.scale)
         checks.choice("header", self.header, (None, True, False))
         for role, column in self.wanted.items():
             if column is not None and not isinstance(column, str):

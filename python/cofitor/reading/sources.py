@@ -14,6 +14,7 @@ from cofitor.reading.columns import ColumnError, choose_columns, describe
 from cofitor.reading.delimited import read_delimited
 from cofitor.reading.files import File, find_files
 from cofitor.reading.json_lines import read_json_lines
+from cofitor.reading.parquet import read_parquet
 from cofitor.reading.part import Options, Part
 
 NOT_TEXT = {
@@ -79,7 +80,7 @@ def _read_file(file: File, options: Options) -> Part:
     with file.open() as stream:
         start = stream.read(8)
     if start.startswith(b"PAR1"):
-        return _read_parquet(file, options)
+        return read_parquet(file, options)
     for magic, what in NOT_TEXT.items():
         if start.startswith(magic):
             raise InputError(f"{file.name} is {what}")
@@ -95,21 +96,6 @@ def _read_file(file: File, options: Options) -> Part:
     if opening.startswith(('{"', "{'", "[{")):
         return read_json_lines(file, options)
     return read_delimited(file, sample, options)
-
-
-def _read_parquet(file: File, options: Options) -> Part:
-    import pyarrow.parquet as pq
-
-    with file.open() as stream:
-        try:
-            parquet = pq.ParquetFile(stream)
-            names = parquet.schema_arrow.names
-            chosen = choose_columns(file.name, names, options.wanted)
-            table = parquet.read([names[at] for at in chosen.values()], use_threads=options.cpu.threads > 1)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise InputError(f"{file.name} is not a sound Parquet file: {error}") from None
-    columns = {role: table[names[at]].chunks for role, at in chosen.items()}
-    return Part(file.name, columns, {"format": "Parquet"} | describe(chosen, names))
 
 
 def _read_frame(frame: Any, options: Options) -> Part:

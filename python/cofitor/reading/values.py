@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cofitor import arrays, checks
 from cofitor.arrays import Doubles, Flags, Floats, Indices
 from cofitor.errors import InputError
-from cofitor.ids import Vocabulary, as_ids, is_text, same_type
+from cofitor.ids import Vocabulary, as_ids, is_text
 from cofitor.reading.part import Parts
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -113,9 +113,7 @@ def _read_any_ids(parts: Parts, role: str) -> tuple[Vocabulary, Indices]:
         pieces.append(as_ids(values.filter(used), f"{parts.name}: the {role} ids"))
         spans.append((rows, used, known))
         known += len(pieces[-1])
-    encoded = pc.dictionary_encode(pa.chunked_array(same_type(*pieces)))
-    vocabulary, index_of_code = Vocabulary.of(role, encoded.chunks[-1].dictionary)
-    index_of_value = index_of_code[np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])]
+    vocabulary, index_of_value = Vocabulary.joining(role, pieces)
     for rows, used, first in spans:
         indices[rows] = arrays.take(index_of_value[first + np.cumsum(used) - 1], indices[rows])
     return vocabulary, indices

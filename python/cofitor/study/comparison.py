@@ -23,8 +23,9 @@ from cofitor.ratings import Ratings
 from cofitor.reading import as_ratings
 from cofitor.recommending import checked_k
 from cofitor.study import statistics, tables
+from cofitor.study.executor import executing
 from cofitor.study.fits import Fits
-from cofitor.study.tuning import grid_search
+from cofitor.study.tuning import grid_search, grid_stages
 from cofitor.truth import Truth
 
 SHARES = (0.6, 0.2, 0.2)
@@ -177,6 +178,7 @@ def compare(
     num_threads: int | None = None,
     deterministic: bool = False,
     progress: bool | None = None,
+    ray: str | None = None,
 ) -> Comparison:
     """Train and test models on the same splits. Stages that they share are trained once.
 
@@ -185,6 +187,7 @@ def compare(
         ratings: Split 60/20/20 anew for each repeat. Or give your own split, as a tuple
             (train, test) or (train, valid, test); the repeats then differ only in their seeds.
         tune: First choose each model's settings on the validation part, as `cofitor.tune` does.
+        ray: The address of a Ray cluster that is to run the fits.
     """
     if not isinstance(models, Mapping) or not models or not all(isinstance(name, str) for name in models):
         raise InputError('models must map names to models, such as {"BPR": BPR()}')
@@ -203,19 +206,26 @@ def compare(
                 f"{name!r} is a fixed table of lists, so give the split that it was made on, as (train, test)"
             )
 
-    rows, settings = [], {name: list[str]() for name in models}
-    for repeat in range(repeats):
+    entries = {
+        name: entry._with(None) if isinstance(entry, Model) else External(entry)
+        for name, entry in models.items()
+    }
+    stages = [stage for model in entries.values() for stage in (grid_stages(model) if tune else [model])]
+
+    def begin(repeat: int) -> tuple[Fits, Truth]:
         seed = (run.seed + repeat) % 2**64
         parts = given[0].split(*SHARES, by=by, random_state=seed) if len(given) == 1 else given
         split_run, truth = prepare_split(parts, replace(run, seed=seed))
-        fits = Fits(parts[0], split_run)
-        for name, entry in models.items():
-            model = entry._with(None) if isinstance(entry, Model) else External(entry)
-            model = (
-                grid_search(model, fits, split_run.validation, k)
-                if tune and split_run.validation
-                else fits.model(model)
-            )
-            rows.append(labelled(report_on(model, truth, [k], run.cpu), name, repeat))
-            settings[name].append(repr(model._with(None)))
+        fits = Fits(parts[0], split_run, executor)
+        fits.request(stages, repeats)
+        return fits, truth
+
+    rows, settings = [], {name: list[str]() for name in models}
+    with executing(ray, num_threads, progress) as executor:
+        for repeat, (fits, truth) in enumerate(executor.ahead(map(begin, range(repeats)))):
+            for name, model in entries.items():
+                validation = fits.run.validation
+                model = grid_search(model, fits, validation, k) if tune and validation else fits.model(model)
+                rows.append(labelled(report_on(model, truth, [k], run.cpu), name, repeat))
+                settings[name].append(repr(model._with(None)))
     return Comparison(pa.concat_tables(rows), k, settings)

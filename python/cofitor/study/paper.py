@@ -5,7 +5,7 @@ import platform
 import shutil
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,9 @@ from cofitor.models.sgd import BPR, PMF
 from cofitor.ratings import Ratings
 from cofitor.study import tables, tuning
 from cofitor.study.comparison import LEVEL, SHARES, Comparison, describe_p, labelled, prepare_split
+from cofitor.study.executor import Executor
 from cofitor.study.fits import Fits
+from cofitor.truth import Truth
 from cofitor.writing import replacing
 
 K = 5
@@ -62,7 +64,9 @@ PUBLISHED = {
 }
 
 
-def reproduce(ratings: Ratings, name: str, folder: Path, extra: Mapping[str, Model], run: Run) -> str:
+def reproduce(
+    ratings: Ratings, name: str, folder: Path, extra: Mapping[str, Model], run: Run, executor: Executor
+) -> str:
     """Write the study's files to `folder`, going on from any earlier attempt, and return its report."""
     job = {
         "data": fingerprint(ratings),
@@ -72,10 +76,8 @@ def reproduce(ratings: Ratings, name: str, folder: Path, extra: Mapping[str, Mod
     }
     work = _claim(folder, json.loads(json.dumps(job)))
     models = METHODS | dict(extra)
-    copies = [
-        _run_copy(ratings, copy, models, work, replace(run, seed=(run.seed + copy) % 2**64))
-        for copy in range(COPIES)
-    ]
+    begun = (_begin_copy(ratings, copy, models, work, run, executor) for copy in range(COPIES))
+    copies = [finish() for finish in executor.ahead(begun)]
     results = [result for copy in copies for result in copy.values()]
     facts = {
         method: [json.loads(copy[method].schema.metadata[b"facts"]) for copy in copies] for method in models
@@ -144,37 +146,48 @@ def _claim(folder: Path, job: dict[str, Any]) -> Path:
     return work
 
 
-def _run_copy(
-    ratings: Ratings, copy: int, models: Mapping[str, Model], work: Path, run: Run
-) -> dict[str, pa.Table]:
-    """Each method's per-user results. They are saved as they come, and the trained stages until then."""
+def _begin_copy(
+    ratings: Ratings, copy: int, models: Mapping[str, Model], work: Path, run: Run, executor: Executor
+) -> Callable[[], dict[str, pa.Table]]:
+    """Request a copy's stages. The function that is returned gives each method's per-user results.
+
+    Those are saved as they come, and the trained stages until then.
+    """
     paths, stages = {method: work / f"{copy} {method}.parquet" for method in models}, work / f"{copy} stages"
     if missing := [method for method, path in paths.items() if not path.exists()]:
+        run = replace(run, seed=(run.seed + copy) % 2**64)
         parts = ratings.split(*SHARES, random_state=run.seed)
         run, truth = prepare_split(parts, run)
-        assert run.validation is not None
         stages.mkdir(exist_ok=True)
-        fits = Fits(parts[0], run, stages)
+        fits = Fits(parts[0], run, executor, stages)
+        fits.request((stage for method in missing for stage in tuning.grid_stages(models[method])), COPIES)
+
+    def finish() -> dict[str, pa.Table]:
         for method in missing:
-            started, steps = time.perf_counter(), fits.steps
-            model = tuning.grid_search(models[method], fits, run.validation, K)
-            report = report_on(model, truth, [K], run.cpu)
-            rows = [labelled(report, method, copy)]
-            for bar, at in ((bar, at) for bar, (owner, at) in STAGE_BARS.items() if owner == method):
-                rows.append(
-                    labelled(replace(report, lists={K: {bar: list(report.lists[K].values())[at]}}), bar, copy)
-                )
-            facts = {
-                "settings": repr(model._with(None)),
-                "steps": fits.steps - steps,
-                "seconds": time.perf_counter() - started,
-            }
+            results = _tuned_results(method, models[method], copy, fits, truth)
             with replacing(paths[method]) as stream:
-                pq.write_table(
-                    pa.concat_tables(rows).replace_schema_metadata({"facts": json.dumps(facts)}), stream
-                )
-    shutil.rmtree(stages, ignore_errors=True)
-    return {method: pq.ParquetFile(path).read() for method, path in paths.items()}
+                pq.write_table(results, stream)
+        shutil.rmtree(stages, ignore_errors=True)
+        return {method: pq.ParquetFile(path).read() for method, path in paths.items()}
+
+    return finish
+
+
+def _tuned_results(method: str, model: Model, copy: int, fits: Fits, truth: Truth) -> pa.Table:
+    started, steps = time.perf_counter(), fits.steps
+    assert fits.run.validation is not None
+    model = tuning.grid_search(model, fits, fits.run.validation, K)
+    report = report_on(model, truth, [K], fits.run.cpu)
+    rows, stage_lists = [labelled(report, method, copy)], list(report.lists[K].values())
+    for bar, (owner, at) in STAGE_BARS.items():
+        if owner == method:
+            rows.append(labelled(replace(report, lists={K: {bar: stage_lists[at]}}), bar, copy))
+    facts = {
+        "settings": repr(model._with(None)),
+        "steps": fits.steps - steps,
+        "seconds": time.perf_counter() - started,
+    }
+    return pa.concat_tables(rows).replace_schema_metadata({"facts": json.dumps(facts)})
 
 
 def _claims(comparison: Comparison) -> list[list[str]]:

@@ -8,29 +8,24 @@ from typing import Any
 import numpy as np
 
 from cofitor import checks
-from cofitor.errors import DivergenceError, InputError
-from cofitor.extras import require
+from cofitor.errors import InputError
 from cofitor.models.cascade import Staged
 from cofitor.models.composite import unfitted
 from cofitor.models.ease import EASE
 from cofitor.models.model import Model
 from cofitor.models.run import Run
-from cofitor.models.sgd import SgdModel
 from cofitor.ranking.chain import list_length
 from cofitor.ranking.ranker import Lists
 from cofitor.reading import as_ratings
 from cofitor.recommending import checked_k
+from cofitor.study.executor import executing
 from cofitor.study.fits import Fits
+from cofitor.study.timed_search import drawn_stages, timed_search
 from cofitor.truth import Truth
 
 PAPER_GRID: dict[str, Sequence[Any]] = {"regularization": (0.001, 0.01, 0.1), "epochs": (100, 500, 1000)}
 EASE_GRID: dict[str, Sequence[Any]] = {"regularization": (10, 30, 100, 300, 1000, 3000)}
 LENGTHS = (10, 5, 3, 2, 1)
-# The ends of each log-uniform range that a timed search draws from.
-RANGES = {
-    SgdModel: {"regularization": (3e-4, 0.2), "learning_rate": (0.003, 0.3), "epochs": (10, 500)},
-    EASE: {"regularization": (1.0, 1e4)},
-}
 
 
 @checks.public
@@ -47,6 +42,7 @@ def tune(
     num_threads: int | None = None,
     deterministic: bool = False,
     progress: bool | None = None,
+    ray: str | None = None,
 ) -> Model:
     """Return a copy of `model` with the settings that have the best NDCG on `valid`, fitted on `train`.
 
@@ -55,6 +51,7 @@ def tune(
             regularisations and epochs, or ridges for `EASE`. Every combination of stages is scored.
         list_lengths: Also choose a cascade's `keep`.
         seconds: Search with Optuna in place of a grid, and start no trial after this long.
+        ray: The address of a Ray cluster that is to run the fits.
     """
     model, k = unfitted("model", model), checked_k(k)
     if seconds is not None and grid is not None:
@@ -62,10 +59,18 @@ def tune(
     run = Run.of(random_state, num_threads, deterministic, progress)
     train = as_ratings(train, num_threads)
     truth = Truth.of(train, as_ratings(valid, num_threads), run.cpu, "validation").require_users()
-    fits = Fits(train, replace(run, validation=truth))
-    if seconds is not None:
-        return _timed_search(model, fits, truth, k, list_lengths, checks.positive("seconds", seconds))
-    return grid_search(model, fits, truth, k, grid, list_lengths)
+    seconds = None if seconds is None else checks.positive("seconds", seconds)
+    keeps = _keeps(model, list_lengths)
+
+    def draw(trial: Any) -> Model:
+        stages = drawn_stages(trial, _stages_of(model))
+        return _rebuilt(model, stages, keeps[trial.suggest_categorical("keep", range(len(keeps)))])
+
+    with executing(ray, num_threads, progress) as executor:
+        fits = Fits(train, replace(run, validation=truth), executor)
+        if seconds is not None:
+            return timed_search(draw, fits, k, seconds)
+        return grid_search(model, fits, truth, k, grid, list_lengths)
 
 
 def _stages_of(model: Model) -> tuple[Model, ...]:
@@ -100,7 +105,7 @@ def grid_search(
             hint = checks.suggestion(name, known - {name})
             raise InputError(f"grid[{name!r}] must list values for a setting of a stage{hint}")
     variants = [_variants(stage, grid) for stage in stages]
-    fits.prepare(variant for options in variants for variant in options)
+    fits.request(variant for options in variants for variant in options)
     rankers = [[fits.ranker(variant) for variant in options] for options in variants]
 
     def outcomes(
@@ -128,6 +133,11 @@ def grid_search(
     return fits.model(_rebuilt(model, *max(results, key=lambda result: result[0])[1:]))
 
 
+def grid_stages(model: Model) -> list[Model]:
+    """Every stage that the default grid tries for `model`."""
+    return [variant for stage in _stages_of(model) for variant in _variants(stage, None)]
+
+
 def _variants(stage: Model, grid: Mapping[str, Sequence[Any]] | None) -> list[Model]:
     if grid is None:
         grid = EASE_GRID if isinstance(stage, EASE) else PAPER_GRID
@@ -137,43 +147,3 @@ def _variants(stage: Model, grid: Mapping[str, Sequence[Any]] | None) -> list[Mo
         if axes
         else [stage]
     )
-
-
-def _timed_search(
-    model: Model, fits: Fits, truth: Truth, k: int, list_lengths: bool, seconds: float
-) -> Model:
-    optuna, keeps = require("optuna", "tune"), _keeps(model, list_lengths)
-    best: list[tuple[float, Model]] = []
-
-    def draw(trial: Any, at: int, stage: Model) -> Model:
-        ranges = next((ranges for kind, ranges in RANGES.items() if isinstance(stage, kind)), {})
-        ask = {int: trial.suggest_int, float: trial.suggest_float}
-        drawn = {
-            name: ask[type(low)](f"{at}.{name}", low, high, log=True) for name, (low, high) in ranges.items()
-        }
-        return stage.with_settings(**drawn) if drawn else stage
-
-    def objective(trial: Any) -> float:
-        stages = [draw(trial, at, stage) for at, stage in enumerate(_stages_of(model))]
-        keep = keeps[trial.suggest_categorical("keep", range(len(keeps)))]
-        try:
-            # A store of its own, since no later trial draws the same stage.
-            fitted = Fits(fits.history, fits.run).model(_rebuilt(model, stages, keep))
-        except DivergenceError:
-            return 0.0
-        ndcg = truth.ndcg(fitted.fitted.ranker, fits.run.cpu, k)
-        best[:] = [max([*best, (ndcg, fitted)], key=lambda pair: pair[0])]
-        return ndcg
-
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        study = optuna.create_study(
-            direction="maximize", sampler=optuna.samplers.TPESampler(seed=fits.run.seed % 2**32)
-        )
-        study.optimize(objective, timeout=seconds)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-    if not best:
-        raise DivergenceError("no trial finished without diverging; give more seconds")
-    return best[0][1]

@@ -146,6 +146,19 @@ fn crc32(py: Python, bytes: PyReadonlyArray1<u8>, start: u32) -> PyResult<u32> {
     Ok(hasher.finalize())
 }
 
+#[pyfunction]
+fn crc32_of_each<'py>(
+    py: Python<'py>,
+    offsets: PyReadonlyArray1<i32>,
+    bytes: PyReadonlyArray1<u8>,
+) -> PyResult<Bound<'py, PyArray1<u32>>> {
+    let (offsets, bytes) = (view::<_, u32, _>(&offsets)?, view(&bytes)?);
+    let text = |ends: &[u32]| bytes.get(ends[0] as usize..ends[1] as usize);
+    let sums =
+        py.detach(|| offsets.windows(2).map(|ends| text(ends).map(crc32fast::hash)).collect::<Option<_>>());
+    Ok(PyArray1::from_vec(py, sums.ok_or_else(|| invalid("the offsets must rise within the bytes"))?))
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
@@ -163,5 +176,8 @@ mod _native {
     #[pymodule_export]
     use super::train::{Trainer, apply_steps, fold_in};
     #[pymodule_export]
-    use super::{available_threads, backends, contains, crc32, group_by_user, row_stride, split_by_group};
+    use super::{
+        available_threads, backends, contains, crc32, crc32_of_each, group_by_user, row_stride,
+        split_by_group,
+    };
 }
