@@ -6,7 +6,6 @@ from pathlib import Path
 
 from cofitor import checks
 from cofitor.errors import FileError, file_errors
-from cofitor.extras import require
 from cofitor.ratings import Ratings
 from cofitor.reading import read_ratings
 
@@ -31,8 +30,10 @@ def movielens(size: str = "100k") -> Ratings:
 
 
 def archive(size: str) -> Path:
+    import pooch
+
     checks.choice("size", size, MD5)
-    pooch, name = require("pooch", "datasets"), f"ml-{size}.zip"
+    name = f"ml-{size}.zip"
     folder = Path(os.environ.get("COFITOR_CACHE") or pooch.os_cache("cofitor"))
     if not (folder / name).exists():
         print(TERMS, file=sys.stderr)

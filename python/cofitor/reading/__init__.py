@@ -1,23 +1,17 @@
 """Files and data frames become `Ratings`: source → parts → columns → rows → ratings."""
 
-import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-import pyarrow as pa
-
 from cofitor import checks
-from cofitor.assembly import Rows, assemble
+from cofitor.assembly import assemble
 from cofitor.cpu import Cpu
 from cofitor.errors import InputError
-from cofitor.ratings import Origin, Ratings
+from cofitor.ratings import Ratings
 from cofitor.reading.part import Options, Parts
 from cofitor.reading.rows import read_rows, scale_of
 from cofitor.reading.sources import read_parts
-from cofitor.reading.timestamps import read_timestamps
-from cofitor.reading.values import read_ids, read_values
 from cofitor.scale import histogram
 
 
