@@ -25,9 +25,9 @@ ACTIVITY_GROUPS = 4
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Mapping[str, float]):
-    """The final list's metrics by name, such as `report["ndcg"]`, or `report["ndcg@10"]` for a later k.
+    """A mapping of the final list's metrics, such as `report["ndcg"]`, or `report["ndcg@10"]` for a later k.
 
-    Everything but the lists themselves is worked out when it is first asked for.
+    It prints as a table. Everything but the lists themselves is worked out when it is first asked for.
     """
 
     truth: Truth
@@ -36,10 +36,12 @@ class Report(Mapping[str, float]):
 
     @property
     def k(self) -> int:
+        """The first k that was asked for. Everything but `at` and names with `@` is for this one."""
         return next(iter(self.lists))
 
     @property
     def judged(self) -> int:
+        """How many test users were judged."""
         return len(self.truth.users)
 
     @property
@@ -160,8 +162,9 @@ def evaluate(
 ) -> Report:
     """Score each user's top k, for one k or several, with their test purchases as what is relevant.
 
-    `test` is matched to the model by id, and a purchase is what it was in training, unless
-    `purchases` gives a log of them. A user is judged if they have a training rating and a test purchase.
+    Returns a `Report`. `test` is matched to the model by id, and a purchase is what it was in training,
+    unless `purchases` gives a log of them. A user is judged if they have a training rating and a test
+    purchase.
     """
     fitted = checks.instance("model", model, Model, "a fitted model").fitted  # type: ignore[type-abstract]
     ks, cpu = checked_ks(k), Cpu.choose(num_threads)

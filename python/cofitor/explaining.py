@@ -16,14 +16,22 @@ MOST_REASONS = 5
 
 
 class Explanation(dict[str, Any]):
-    """An item's way through the stages, as a mapping that prints as a short report.
+    """An item's way through the stages, as a dict that prints as a short report.
 
-    `reasons` holds the user's ratings that add most to the item's score in the first stage that
-    learns from them. They describe the model, not what would happen after training without them.
+    Keys:
+        user, item, k: What was asked.
+        rank: The item's place in the final list, from 1, or `None`.
+        already_rated: Whether the user has rated or seen it, so that it is never listed.
+        cut_by: The name of the stage that dropped it, or `None`.
+        stages: By name: the item's `score`, its `rank` among the `of` items that the stage was given, and
+            how many the stage `keeps`.
+        reasons: The user's ratings that add most to the item's score in the first stage that learns from
+            them, each with `item`, `rating` and `contribution`. They describe the model, not what would
+            happen after training without them.
     """
 
     def describe(self, titles: Mapping[Any, str] | Callable[[Id], str | None] | None = None) -> str:
-        """The report, with items' titles where `titles` has them."""
+        """The report as text. `titles` is a mapping or a function from item ids to titles."""
 
         def name(item: Id) -> str:
             return (titles(item) if callable(titles) else (titles or {}).get(item)) or f"item {item!r}"

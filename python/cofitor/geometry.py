@@ -20,8 +20,15 @@ MOST_DENSE_VALUES = 2**28
 
 
 class Vectors(NamedTuple):
+    """A named tuple of one side's ids and vectors, with the biases folded in.
+
+    Attributes:
+        ids: An Arrow array.
+        matrix: A float32 NumPy array with a row for each id.
+    """
+
     ids: pa.Array
-    matrix: Floats  # a row for each id
+    matrix: Floats
 
 
 def similar_items(fitted: Fitted, item: Id, k: int) -> list[tuple[Id, float]]:

@@ -34,6 +34,13 @@ class Ratings:
 
     The user with index `u` owns rows `offsets[u]` to `offsets[u + 1]`. A row whose value is NaN was
     examined but not rated.
+
+    Attributes:
+        users, items: The distinct ids, as `.as_list` or as the Arrow array `.ids`. An id's place is its
+            index.
+        item_indices, values: Each row's item and rating, as NumPy arrays.
+        scale: Has `low`, `high` and `purchase_threshold`.
+        timestamps: Each row's microseconds since 1970, or `None`.
     """
 
     users: Vocabulary
@@ -63,6 +70,7 @@ class Ratings:
         return len(self.values)
 
     def counts(self) -> str:
+        """The numbers of ratings, users and items, as a line of text."""
         return f"{len(self):,} ratings, {len(self.users):,} users, {len(self.items):,} items"
 
     def __repr__(self) -> str:
@@ -112,7 +120,7 @@ class Ratings:
         return replace(self, timestamps=None, origin=Origin())
 
     def to_arrow(self) -> pa.Table:
-        """The columns user_id, item_id, rating and, where known, timestamp and purchased."""
+        """An Arrow table of user_id, item_id, rating and, where known, timestamp and purchased."""
         columns = {
             "user_id": self.users.ids.take(self.user_indices()),
             "item_id": self.items.ids.take(self.item_indices),
@@ -125,7 +133,7 @@ class Ratings:
         return pa.table(columns)
 
     def summary(self) -> Summary:
-        """What was read and how it is understood: a mapping that prints as a short report."""
+        """A `Summary` of what was read and how it is understood."""
         from cofitor.summary import summarize
 
         return summarize(self)
@@ -137,7 +145,7 @@ class Ratings:
         by: Literal["random", "time", "user_time"] = "random",
         random_state: int | None = 0,
     ) -> tuple[Ratings, ...]:
-        """Split the rows into parts with these shares, which add up to 1.
+        """Split the rows into a tuple of `Ratings` with these shares, which add up to 1.
 
         `by="time"` cuts at moments that hold for everyone, and `by="user_time"` cuts each user's own
         history; the first part is the earliest. Every part keeps this scale.

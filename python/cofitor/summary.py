@@ -13,7 +13,16 @@ BAR_WIDTH = 30
 
 
 class Summary(dict[str, Any]):
-    """Facts about a set of ratings. It prints as a short report."""
+    """Facts about a set of ratings, as a dict that prints as a short report.
+
+    Keys:
+        source: How the data was read, such as its columns.
+        ratings, unrated, users, items, duplicates, purchases, users_without_purchase: Counts.
+        times: The first and last day, or why there are none, as text.
+        scale: The lowest and highest possible rating.
+        purchase_threshold: `None` if purchases come from a log.
+        histogram: The count for each rating, or range of ratings.
+    """
 
     def __repr__(self) -> str:
         threshold = self["purchase_threshold"]

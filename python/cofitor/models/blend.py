@@ -126,7 +126,7 @@ class Blending(Composite):
 
     @property
     def choices(self) -> "Choices":
-        """What the fit chose: each stage's settings, validation score and weight."""
+        """The `Choices` of the fit: each stage's settings, validation score and weight."""
         blended, names = self._blended, self.stage_names
         stages = {
             name: {"model": model, "ndcg": float(ndcg), "weight": float(share)}
@@ -208,7 +208,14 @@ def _held_out(ratings: Ratings, run: Run) -> Truth | None:
 
 
 class Choices(dict[str, Any]):
-    """What a blend chose, as a mapping that prints as a short report."""
+    """What a blend chose, as a dict that prints as a short report.
+
+    Keys:
+        stages: By name: the stage's `model`, its validation `ndcg` at 5, and its `weight` as a share.
+        ndcg: The blend's validation NDCG@5.
+        wide, recall: How many candidates the first stage gives, and the share of purchases that they hold.
+        users: How many validation users were judged.
+    """
 
     def __repr__(self) -> str:
         lines = ["weight  NDCG@5  stage"]

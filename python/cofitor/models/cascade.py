@@ -108,7 +108,7 @@ class Preset(Staged):
 class CoFiToR(Preset):
     """The paper's method: examine keeps 3k items, score 2k, and purchase k.
 
-    `score=None` gives CoFiToR(E,P).
+    Each stage may be any model, and `score=None` gives CoFiToR(E,P). `keep` is as in `Cascade`.
     """
 
     examine: Model = field(default_factory=WeightedBPR)

@@ -32,7 +32,7 @@ Unknown = Literal["error", "popular"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(ABC):
-    """A model's fields are its settings, which never change. `fit` adds what was learned."""
+    """What every model can do. Its arguments are its settings, which never change; `fit` adds the rest."""
 
     _fitted: Fitted | None = field(default=None, init=False)
 
@@ -84,17 +84,19 @@ class Model(ABC):
 
     @property
     def stage_names(self) -> list[str]:
+        """The stages' names in order, as `curves`, reports and explanations use them."""
         return [type(self).__name__]
 
     @property
     def fitted(self) -> Fitted:
+        """What `fit` learned. `fitted.history` is the `Ratings` that the model holds."""
         if self._fitted is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit(ratings) first")
         return self._fitted
 
     @property
     def curves(self) -> dict[str, Curve]:
-        """How each SGD stage's training went, by the stage's name."""
+        """A `Curve` for each SGD stage's training, by the stage's name."""
         curves = (getattr(part, "curve", None) for part in self.fitted.ranker.parts)
         return {
             name: curve for name, curve in zip(self.stage_names, curves, strict=True) if curve is not None
@@ -181,7 +183,7 @@ class Model(ABC):
         num_threads: int | None = None,
         progress: bool | None = None,
     ) -> pa.Table:
-        """Each user's best `k` unrated items, as a table of user_id, item_id, rank (from 1) and score.
+        """Each user's best `k` unrated items, as an Arrow table of user_id, item_id, rank (from 1), score.
 
         Args:
             users: By default, every user in the training data.
@@ -231,13 +233,16 @@ class Model(ABC):
     def predict(self, users: Ids, items: Ids, *, num_threads: int | None = None) -> Floats:
         """The score that `recommend` would give each (user, item) pair. PMF's is a predicted rating.
 
-        Either side may be a single id.
+        Returns a NumPy array. Either side may be a single id, and an unknown id is an error.
         """
         return self.fitted.scores(users, items, Cpu.choose(num_threads))
 
     @checks.public
     def rerank(self, user: Id, candidates: Ids, k: int | None = None) -> list[tuple[Id, float]]:
-        """The candidates, or the best `k` of them, in this user's order. Rated items stay in."""
+        """The candidates, or the best `k`, as (item_id, score) pairs in this user's order.
+
+        Rated items stay in, and an unknown one is an error.
+        """
         return self.fitted.reranked(user, candidates, k)
 
     @checks.public
@@ -248,7 +253,7 @@ class Model(ABC):
         items: Ids | None = None,
         exclude_items: Ids | None = None,
     ) -> list[tuple[Id, float]]:
-        """A list for someone who is not in the model, from their ratings by item id.
+        """(item_id, score) pairs for someone who is not in the model, from their ratings by item id.
 
         The model does not change, and the same ratings give the same list. Unknown items are skipped.
         """
@@ -291,6 +296,7 @@ class Model(ABC):
     ) -> Self:
         """Take in new users, items and ratings, train on from the present state, and return this model.
 
+        The arguments are those of `fit`. Ratings are on the model's scale, and replace a pair's old one.
         If it fails, the model stays as it was. Other threads see the old model or the new one.
         """
         run = Run.of(random_state, num_threads, deterministic, progress)
@@ -320,21 +326,21 @@ class Model(ABC):
 
     @checks.public
     def similar_items(self, item: Id, k: int = 10) -> list[tuple[Id, float]]:
-        """The items most like this one, by the cosine of the first factors that the model has.
+        """The items most like this one, as (item_id, cosine) pairs.
 
-        A model with no factors uses the cosine of the items' weighted ratings.
+        The cosine is that of the first factors that the model has, or else of the items' weighted ratings.
         """
         return geometry.similar_items(self.fitted, item, checked_k(k))
 
     @checks.public
     def vectors(self, side: Literal["users", "items"]) -> geometry.Vectors:
-        """Ids and vectors with the biases folded in, whose inner products give the first stage's order."""
+        """The `Vectors` of `"users"` or `"items"`, whose inner products give the first stage's order."""
         checks.choice("side", side, ("users", "items"))
         return geometry.vectors(self.fitted, side)
 
     @checks.public
     def explain(self, user: Id, item: Id, k: int = 10) -> explaining.Explanation:
-        """An item's score and rank at each stage of a top `k`, where it is cut, and the ratings behind it."""
+        """An `Explanation` of why the item is, or is not, in the user's top `k`."""
         fitted = self.fitted
 
         def influences(own: Ratings, row: int, column: int) -> Doubles | None:

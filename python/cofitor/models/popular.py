@@ -13,7 +13,10 @@ from cofitor.ratings import Ratings
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Popular(Model):
-    """Ranks items by their purchases, with ties going to the more rated, or by their ratings alone."""
+    """The same items for everyone: the most purchased, with ties going to the more rated.
+
+    With `positives="examined"`, the most rated or seen.
+    """
 
     positives: Literal["purchased", "examined"] = "purchased"
 

@@ -185,6 +185,9 @@ class WeightedBPR(PairwiseModel):
     """What will they examine? BPR on every rated pair, weighted by (2^rating − 1) / 32.
 
     Args:
+        factors: The length of each user's and item's vector, without the biases.
+        regularization: How strongly each step shrinks the factors and biases that it touches.
+        epochs: Passes over the training pairs, with one step for each pair.
         schedule: `"linear"` lowers the learning rate to zero over the epochs.
         negative_popularity: Draw negatives in step with their popularity raised to this, from 0 to 1.
         patience: Keep the best epoch on `valid=`, and stop after this many that are no better.
@@ -221,7 +224,11 @@ class BPR(PairwiseModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PMF(SgdModel):
-    """How will they score it? The learning rate is multiplied by `decay` after each epoch."""
+    """How will they score it? Predicts ratings from factors and biases, trained on the squared error.
+
+    The learning rate is multiplied by `decay` after each epoch. The other settings are those of
+    `WeightedBPR`.
+    """
 
     epochs: int = 100
     decay: float = 0.9

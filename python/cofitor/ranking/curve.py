@@ -9,11 +9,17 @@ from cofitor.arrays import Doubles, Longs
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Curve:
-    """One entry for each epoch."""
+    """How a stage's training went, as NumPy arrays with one entry for each epoch.
 
-    steps: Longs  # really applied
-    loss: Doubles  # the mean over those steps, without the regulariser
-    ndcg: Doubles  # NDCG@5 on the validation data, or NaN where it was not measured
+    Attributes:
+        steps: The steps that were really applied.
+        loss: The mean over those steps, without the regulariser.
+        ndcg: NDCG@5 on the validation data, or NaN where it was not measured.
+    """
+
+    steps: Longs
+    loss: Doubles
+    ndcg: Doubles
 
     def plot(self) -> Any:
         """A Matplotlib figure of the loss and, if it was measured, the validation score."""

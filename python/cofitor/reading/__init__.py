@@ -33,7 +33,7 @@ def read_ratings(
     duplicates: Literal["last", "mean"] | None = None,
     num_threads: int | None = None,
 ) -> Ratings:
-    """Read ratings from a file, a folder, a list of files, a data frame or a SciPy sparse matrix.
+    """Read `Ratings` from a file, a folder, a list of files, a data frame or a SciPy sparse matrix.
 
     Args:
         source: Delimited text, Parquet, JSON Lines or Netflix blocks, plain or compressed; or a
@@ -73,7 +73,10 @@ def read_log(
     date_format: str | None = None,
     num_threads: int | None = None,
 ) -> Ratings:
-    """Read (user, item) pairs with no rating, such as views or purchases; see `read_ratings`."""
+    """Read (user, item) pairs, such as views or purchases, as `Ratings` with no values.
+
+    The options are those of `read_ratings`. A sparse matrix's values are ignored.
+    """
     wanted = {"user": user, "item": item, "timestamp": timestamp}
     return _read(source, Options(wanted, Cpu.choose(num_threads), separator, header, encoding, date_format))
 

@@ -34,7 +34,14 @@ LEVEL = 0.05
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """`per_user` has a row for each model, repeat and judged user; everything else comes from it."""
+    """What `compare` found. It prints as a table with the tests of NDCG.
+
+    Attributes:
+        per_user: An Arrow table with a row for each model, repeat and judged user. Everything else comes
+            from it.
+        k: The length of the lists.
+        settings: By model, its settings in each repeat, as text.
+    """
 
     per_user: pa.Table
     k: int
@@ -60,7 +67,7 @@ class Comparison:
         ].to_numpy()
 
     def summary(self, model: str, metric: str = "ndcg") -> dict[str, float]:
-        """The mean and sd over the repeats, and a 95% interval over the users."""
+        """A dict: `mean` and `sd` over the repeats, and `low` and `high` of a 95% interval over users."""
         values, (users, repeats) = self._values(model, metric), self._clusters
         means, error = (
             np.bincount(repeats, values) / np.bincount(repeats),
@@ -86,7 +93,10 @@ class Comparison:
         )
 
     def tests(self, metric: str = "ndcg", pairs: Sequence[tuple[str, str]] | None = None) -> pa.Table:
-        """For each pair of models: the mean difference, its 95% interval, and Holm-adjusted p."""
+        """Paired tests, as an Arrow table of model, against, difference, low, high and Holm-adjusted p.
+
+        `pairs` lists the pairs of names to test; by default, all. `low` and `high` bound a 95% interval.
+        """
         rows: list[dict[str, Any]] = []
         for first, second in combinations(self.settings, 2) if pairs is None else pairs:
             gain, error = statistics.mean_and_error(
@@ -106,6 +116,7 @@ class Comparison:
         return pa.Table.from_pylist([row | {"p": p} for row, p in zip(rows, adjusted, strict=True)])
 
     def only(self, models: Sequence[str]) -> "Comparison":
+        """The comparison of just the models with these names, in this order."""
         return replace(self, settings={name: self.settings[name] for name in models})
 
     def cells(self) -> list[list[str]]:
@@ -119,12 +130,15 @@ class Comparison:
         return rows
 
     def to_markdown(self) -> str:
+        """A Markdown table of the paper's five metrics as mean ± sd."""
         return tables.markdown(self.cells())
 
     def to_latex(self) -> str:
+        """The table of `to_markdown` as a LaTeX `tabular`."""
         return tables.latex(self.cells())
 
     def to_csv(self) -> str:
+        """The table of `to_arrow` as CSV text."""
         write_csv(iter(self.to_arrow().to_batches()), stream := io.BytesIO())
         return stream.getvalue().decode()
 
@@ -180,12 +194,13 @@ def compare(
     progress: bool | None = None,
     ray: str | None = None,
 ) -> Comparison:
-    """Train and test models on the same splits. Stages that they share are trained once.
+    """Train and test models on the same splits, and return a `Comparison`. Shared stages are trained once.
 
     Args:
         models: By name: a model, or another library's lists as `External` takes them.
         ratings: Split 60/20/20 anew for each repeat. Or give your own split, as a tuple
             (train, test) or (train, valid, test); the repeats then differ only in their seeds.
+        by: The kind of split, as in `Ratings.split`.
         tune: First choose each model's settings on the validation part, as `cofitor.tune` does.
         ray: The address of a Ray cluster that is to run the fits.
     """
