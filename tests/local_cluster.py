@@ -8,9 +8,21 @@ only where loopback is the one network: `unshare -rn sh -c 'ip link set lo up &&
 import os
 import socket
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
+
+import psutil
+
+
+def worker_processes():
+    """This cluster's workers that are training a stage."""
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if child.name().startswith("ray::Worker"):
+                found.append(child)
+    return found
 
 
 @contextmanager
@@ -33,12 +45,17 @@ def local_cluster(cpus=(1, 1), object_store_bytes=200 << 20):
         with mock.patch.dict(os.environ, settings):
             from ray.cluster_utils import Cluster
 
-            node = {"node_ip_address": "127.0.0.1", "object_store_memory": object_store_bytes}
-            cluster = Cluster()
+            class LocalCluster(Cluster):
+                def add_worker_node(self, cpus, **options):
+                    options |= {"node_ip_address": "127.0.0.1", "object_store_memory": object_store_bytes}
+                    self.add_node(num_cpus=cpus, **options)
+
+            cluster = LocalCluster()
             try:
-                cluster.add_node(num_cpus=0, include_dashboard=False, **node)
+                cluster.add_worker_node(0, include_dashboard=False)
                 for count in cpus:
-                    cluster.add_node(num_cpus=count, **node)
+                    cluster.add_worker_node(count)
+                os.environ["RAY_ADDRESS"] = cluster.address
                 yield cluster
             finally:
                 cluster.shutdown()
