@@ -75,3 +75,35 @@ mod x86 {
         }
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Backend;
+
+    #[test]
+    fn byte_pairs_are_multiplied_exactly_over_their_whole_range() {
+        let lanes = |bytes: [[i8; 2]; 32]| bytes.map(|pair| i16::from_le_bytes(pair.map(i8::cast_unsigned)));
+        for backend in Backend::available() {
+            for (first, weight) in (0..4).flat_map(|part| (-127..=127).map(move |weight| (32 * part, weight)))
+            {
+                let small = std::array::from_fn(|lane| [first + lane as i8, 127 - lane as i8]);
+                let signed =
+                    std::array::from_fn(|lane| [weight, if lane % 2 == 0 { weight } else { -weight }]);
+                let found = fearless_simd::dispatch!(backend.level, simd => {
+                    dot_byte_pairs(simd, lanes(small).simd_into(simd), lanes(signed).simd_into(simd)).to_array()
+                });
+                let product =
+                    |lane: usize, at: usize| i16::from(small[lane][at]) * i16::from(signed[lane][at]);
+                let expected = std::array::from_fn(|lane| product(lane, 0) + product(lane, 1));
+                assert_eq!(found, expected, "{}", backend.name);
+            }
+        }
+    }
+
+    #[test]
+    fn a_prefetch_of_no_memory_is_harmless() {
+        prefetch(std::ptr::null::<f32>());
+        prefetch_to_write(std::ptr::null(), 16);
+    }
+}
