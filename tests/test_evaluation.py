@@ -2,7 +2,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import pytrec_eval
 import reference
 from helpers import from_rows, lists_of, quick_cofitor, triples
 
@@ -34,6 +33,7 @@ def test_the_five_metrics_equal_the_reference(held_out, k):
 
 @pytest.mark.parametrize("k", [5, 10])
 def test_metrics_equal_those_of_trec_eval(held_out, k):
+    pytrec_eval = pytest.importorskip("pytrec_eval", reason="it has no wheel for Linux on Arm")
     model, test, relevant = held_out
     truth = {str(user): {str(item): 1 for item in items} for user, items in relevant.items()}
     run = {

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import pickle
@@ -5,6 +6,7 @@ import struct
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from helpers import from_rows, quick_cofitor, triples
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 import cofitor as cf
 
 FIXTURES = Path(__file__).parent / "fixtures"
+SERIALS = itertools.count()
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +27,8 @@ def saved(tmp_path_factory):
 
 
 def load_bytes(saved, content, **options):
-    path = saved.with_name("changed.cofitor")
-    path.unlink(missing_ok=True)
+    # An earlier file may still be mapped, and Windows could then not remove it.
+    path = saved.with_name(f"changed-{next(SERIALS)}.cofitor")
     path.write_bytes(content)
     return cf.load(path, **options)
 
@@ -111,6 +114,17 @@ def test_a_failed_save_leaves_the_earlier_file_and_no_draft(model, saved, tmp_pa
     with pytest.raises(cf.FileError, match="No space left"):
         model.save(path)
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (saved.read_bytes(), [path])
+
+
+def test_windows_refusal_to_replace_an_open_file_is_explained(model, tmp_path, monkeypatch):
+    path = tmp_path / "m.cofitor"
+    path.write_bytes(b"earlier")
+    if os.name != "nt":
+        monkeypatch.setattr("platform.system", lambda: "Windows")
+        monkeypatch.setattr(os, "replace", Mock(side_effect=PermissionError(13, "Access is denied")))
+    with path.open("rb"), pytest.raises(cf.FileError, match="open in a program"):
+        model.save(path)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"earlier", [path])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows cannot replace a mapped file")

@@ -2,10 +2,11 @@
 
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
-from helpers import output_of, python, quick_cofitor
+from helpers import from_rows, output_of, python, quick_cofitor
 
 import cofitor as cf
 from cofitor.interrupts import interruptibly
@@ -65,7 +66,9 @@ def test_native_calls_release_the_gil():
     ).split() == ["True", "True"]
 
 
-@posix
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="Windows has no fork, and macOS's BLAS may not survive one"
+)
 def test_everything_works_again_after_a_fork(write):
     assert output_of(
         python(
@@ -222,6 +225,34 @@ def test_a_checkpoint_of_other_data_or_settings_is_refused_and_kept(ratings, mod
         with pytest.raises(cf.ModelFileError, match=why):
             attempt()
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("windows", [False, True], ids=["this system", "as on Windows"])
+def test_a_reader_that_leaves_early_causes_no_traceback(model, tmp_path, windows):
+    model.save(tmp_path / "m")
+    with python(
+        f"""
+        import errno, platform, cofitor.cli, cofitor.output
+        from unittest.mock import Mock
+        if {windows}:
+            platform.system = lambda: "Windows"
+            cofitor.output.write_csv = Mock(side_effect=OSError(errno.EINVAL, "Invalid argument"))
+        cofitor.cli.main()
+    """,
+        *("recommend", tmp_path / "m", "-k", 100),
+    ) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 1)
+
+
+def test_lists_are_utf_8_whatever_the_consoles_encoding(tmp_path):
+    cf.Popular().fit(from_rows([("a", "日本", 5), ("b", "x", 5)])).save(tmp_path / "m")
+    command = [sys.executable, "-m", "cofitor", "recommend", tmp_path / "m"]
+    legacy = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    written = subprocess.check_output(command, env=legacy)
+    assert "日本".encode() in written
+    assert b"\r" not in written
+    assert rb"\u65e5" in subprocess.check_output([*command, "--user", "b"], env=legacy)
 
 
 def test_help_does_not_load_the_numeric_libraries():

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -188,15 +189,16 @@ SPELLINGS = [
 SPELLINGS += [
     "%d/%m/%Y",
     "%m/%d/%Y",
-    "%m/%d/%y %I:%M %p",
     "%d.%m.%Y %H:%M",
     "%d-%m-%Y",
     "%Y/%m/%d",
     "%d-%b-%y",
-    "%B %d, %Y",
+    "%b %d, %Y",
     "%d %b %Y",
     "%m %d, %Y",
 ]
+# Arrow's strptime lacks these on Windows.
+SPELLINGS += ["%m/%d/%y %I:%M %p", "%B %d, %Y"] * (sys.platform != "win32")
 SECONDS = [int(moment.timestamp()) for moment in MOMENTS]
 
 

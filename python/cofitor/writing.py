@@ -1,6 +1,7 @@
 """Writes a file whole or not at all."""
 
 import os
+import platform
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -42,7 +43,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            os.replace(draft, target)
+            try:
+                os.replace(draft, target)
+            except PermissionError as error:
+                if platform.system() != "Windows":
+                    raise
+                raise FileError(
+                    f"cannot write {path}: Windows cannot replace a file that is open in a program or "
+                    "loaded with mmap; close it, or choose another name"
+                ) from error
         finally:
             draft.unlink(missing_ok=True)
 

@@ -1,5 +1,7 @@
 """The `cofitor` command. Commands import the library when they run, so that `--help` is instant."""
 
+import errno
+import platform
 import re
 import sys
 import warnings
@@ -27,6 +29,11 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
             except (CofitorError, MemoryError) as error:
                 raise click.ClickException(speak(error) or "out of memory") from None
+            except OSError as error:
+                # This is how Windows reports a closed pipe. Click ends quietly on the usual error.
+                if error.errno == errno.EINVAL and platform.system() == "Windows":
+                    raise BrokenPipeError(errno.EPIPE, error.strerror) from None
+                raise
 
 
 def _as_flags(message: str, flags: set[str]) -> str:
