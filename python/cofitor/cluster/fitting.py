@@ -74,7 +74,8 @@ def _train(job: StageJob, progress: bool | None) -> None:
                 waiting = bool(ray.wait([task], timeout=POLL_SECONDS)[1])
                 advance((done := max(epochs_done(), 0)) - shown)
                 shown = done
-        gather([task])
-    finally:
-        # Its workers end with it.
+    except BaseException:
+        # Its workers end with it. Ray can abort this process if a task is cancelled just as it ends.
         ray.cancel(task, force=True)
+        raise
+    gather([task])
