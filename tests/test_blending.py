@@ -146,3 +146,12 @@ def test_early_stopping_keeps_the_best_epoch(parts, tmp_path):
     )
     with pytest.raises(cf.InputError, match="needs valid="):
         cf.BPR(patience=3).fit(train)
+
+
+def test_auto_keeps_factors_that_tell_items_apart():
+    """On these ratings the blend alone would choose a regularisation that leaves only popularity."""
+    train, test = cf.datasets.synthetic(1000, 500, 60_000).split(0.8, 0.2)
+    model = cf.Auto().fit(train, deterministic=True)
+    report = cf.evaluate(model.stage("WeightedBPR"), test)
+    assert report["ndcg"] > 1.5 * report.baseline["ndcg"]
+    assert model.similar_items(1)[-1][1] < 0.9

@@ -14,6 +14,7 @@ from cofitor.models.run import Run
 from cofitor.models.sgd import WeightedBPR
 from cofitor.models.views import VIEWS
 from cofitor.progress import progress_bar
+from cofitor.ranking.factors import Factors
 from cofitor.ranking.ranker import Ranker
 from cofitor.ratings import Ratings
 from cofitor.truth import Truth
@@ -26,6 +27,9 @@ SEARCH_K = 20
 STRIDE = 2.5
 MOST_MOVES = 4
 MOST_DOUBLINGS = 2
+# A blend can gain from factors that have collapsed to popularity, but similar items come from them too.
+# So the BPR stage must keep this share of the NDCG that it starts with.
+LEAST_KEPT = 0.8
 
 
 class Candidate(NamedTuple):
@@ -72,7 +76,16 @@ class Auto(Blending):
 
             leader = tune(first, ndcg)
             trial = Trial(truth, leader.ranker, self._wide, run.cpu)
-            tuned = [leader, *(tune(stage, lambda ranker: -trial.loss_with(ranker)) for stage in others)]
+            alone: list[float] = []
+
+            def help_given(ranker: Ranker) -> float:
+                if isinstance(ranker, Factors):
+                    alone.append(ndcg(ranker))
+                    if alone[-1] < LEAST_KEPT * alone[0]:
+                        return -np.inf
+                return -trial.loss_with(ranker)
+
+            tuned = [leader, *(tune(stage, help_given) for stage in others)]
         stages = [(one.model, one.ranker) for one in tuned] + counts
         # The wide list comes from whichever stage ranks best on its own.
         lead = max(range(len(stages)), key=lambda at: ndcg(stages[at][1]) if at else leader.merit)
