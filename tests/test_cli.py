@@ -103,6 +103,16 @@ def test_item_files_and_chosen_users(cli, saved, model, write, tmp_path):
     )
 
 
+def test_newcomers_get_what_the_api_gives_them(cli, saved, model, write, tmp_path):
+    people = write("Who;Item;Rating\nann;1;5\nann;2;1\nbob;3;4,5\n", "people.csv")
+    allowed = write("\n".join(map(str, range(1, 50))), "items.txt")
+    printed = cli("recommend-for", saved, people, "--user", "Who", "-k", 3, "--items", allowed)
+    found = lists_of(pyarrow.csv.read_csv(io.BytesIO(printed.encode())))
+    for name, ratings in {"ann": {1: 5, 2: 1}, "bob": {3: 4.5}}.items():
+        assert found[name] == [item for item, _ in model.recommend_for(ratings, 3, range(1, 50))]
+    cli("recommend-for", saved, people, "--user", "Who", "-o", people, fails="overwrite")
+
+
 def test_ids_that_look_like_formulas_stay_text(cli, tmp_path):
     ids = ["=1+1", "+1", "-x", "@a", "'=b", "'c", 'say "hi", <b>', "007"]
     cf.Popular().fit(from_rows([("u", "own", 5)] + [("=v", one, 5) for one in ids])).save(tmp_path / "m")

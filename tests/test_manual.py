@@ -37,7 +37,9 @@ def files(ratings, tmp_path, monkeypatch, write):
         for n, row in enumerate(table.to_pylist())
     )
     write(header + "".join(rows), "export.csv")
-    write(header + "C9001;P2;5,0;02.01.2025\nC9001;P7;4,5;02.01.2025\nC1;P9001;3,0;02.01.2025\n", "new.csv")
+    write(
+        header + "C9001;P2;5,0;02.01.2025\nC9001;P7;4,5;02.01.2025\nC9001;P9001;3,0;02.01.2025\n", "new.csv"
+    )
 
 
 @pytest.fixture(scope="module")

@@ -79,7 +79,8 @@ class Truth:
         if not len(self.users):
             reasons = " and ".join(f"{count:,} have {reason}" for reason, count in self.left_out.items())
             threshold = self.history.scale.purchase_threshold
-            raise InputError(f"no user can be judged: {reasons} (a rating of {threshold:g} or more)")
+            hint = "" if self.history.purchased().any() else ". Read with a lower purchase_threshold="
+            raise InputError(f"no user can be judged: {reasons} (a rating of {threshold:g} or more){hint}")
         return self
 
     def sample(self, most: int, rng: np.random.Generator) -> "Truth":

@@ -61,6 +61,7 @@ for _command in (
     training.train,
     training.update,
     serving.recommend,
+    serving.recommend_for,
     serving.similar,
     serving.explain,
     experiments.demo,

@@ -47,7 +47,7 @@ READ_SETTINGS: tuple[str, ...] = (
 READ_SETTINGS += ("purchase_threshold", "unrated", "duplicates")
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -75,7 +75,7 @@ threads = click.option("--threads", type=int, help="Threads to use.  [default: a
 ray = click.option("--ray", metavar="ADDRESS", help="Work on this Ray cluster; `auto` finds a local one.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
-reading = _together(
+reading = together(
     click.argument("ratings", nargs=-1, required=True, type=PATH),
     *(
         click.option(
@@ -105,12 +105,12 @@ reading = _together(
     threads,
 )
 
-fitting = _together(
+fitting = together(
     click.option("--seed", default=0, help="The random seed."),
     click.option("--deterministic", is_flag=True, help="Give the same result at any thread count."),
 )
 
-modelling = _together(
+modelling = together(
     click.option("--model", type=click.Choice(list(MODELS)), default="auto", help="The method."),
     click.option("--factors", type=int, help="Factors in every stage."),
     click.option("--epochs", type=int, help="Epochs of every stage."),
@@ -143,6 +143,16 @@ def read_ratings(given: dict[str, Any]) -> cf.Ratings:
         if given[name]
     }
     return ratings.with_logs(**logs)
+
+
+def read_later_ratings(given: dict[str, Any], model: cf.Model) -> cf.Ratings:
+    """A few ratings cannot show their scale, so they are read on the model's."""
+    return read_ratings(given | {"scale": given["scale"] or model.fitted.history.scale.allowed})
+
+
+def sources(given: dict[str, Any]) -> list[Path | None]:
+    """Every file that the `reading` options name."""
+    return [*given["ratings"], given["examinations"], given["purchases"]]
 
 
 def make_model(given: dict[str, Any]) -> cf.Model:

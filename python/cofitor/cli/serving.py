@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -23,6 +24,12 @@ titles_option = click.option(
     "--titles", type=options.PATH, help="A table of items with a title or name column."
 )
 encoding_option = click.option("--encoding", default="utf-8", help="The encoding of the item files.")
+list_options = options.together(
+    click.option("-k", default=10, help="Items for each user."),
+    click.option("--items", type=options.PATH, help="List only the items in this file, one id a line."),
+    click.option("--exclude-items", type=options.PATH, help="Never list the items in this file."),
+    titles_option,
+)
 
 
 class Titles:
@@ -49,14 +56,11 @@ class Titles:
 
 @click.command()
 @model_argument
-@click.option("-k", default=10, help="Items for each user.")
+@list_options
 @click.option("--user", "users", multiple=True, metavar="ID", help="Only this user; repeatable.")
-@click.option("--items", type=options.PATH, help="List only the items in this file, one id a line.")
-@click.option("--exclude-items", type=options.PATH, help="Never list the items in this file.")
 @click.option(
     "--unknown", type=click.Choice(["error", "popular"]), default="error", help="What an unknown user gets."
 )
-@titles_option
 @encoding_option
 @click.option(
     "-o", "--output", type=options.PATH, help="A .csv, .parquet or .jsonl file; with --ray, a folder."
@@ -78,22 +82,14 @@ def recommend(
 ) -> None:
     """Write each user's best unrated items. Without -o, print CSV, or readable lists for --user."""
     from cofitor.cpu import Cpu
-    from cofitor.output import write_csv, writer_for
-    from cofitor.reading.item_files import read_item_list
     from cofitor.recommending import Request
-    from cofitor.writing import replacing
 
     if ray is not None and output is None:
         raise InputError("--ray writes a folder of Parquet files; name it with -o")
-    write = write_csv if output is None or ray is not None else writer_for(output)
-    if output is not None and ray is None:
-        options.check_output(output, model_file, items, exclude_items, titles)
+    write = _writer(output if ray is None else None, model_file, items, exclude_items, titles)
     model = cf.load(model_file, mmap=ray is not None)
     history, names = model.fitted.history, Titles(model, titles, encoding)
-    allowed, denied = (
-        None if path is None else read_item_list(path, history.items, encoding)
-        for path in (items, exclude_items)
-    )
+    allowed, denied = (_item_list(path, model, encoding) for path in (items, exclude_items))
     chosen = history.users.from_text(users) if users else None
     if chosen is not None and output is None:
         for user in chosen.to_pylist():
@@ -113,13 +109,57 @@ def recommend(
 
         write_lists(ray, model_file, output, request, threads, None, names.joined)
     else:
-        batches = map(names.joined, model.fitted.batches(request, Cpu.choose(threads), None))
-        if output is None:
-            write(batches, sys.stdout.buffer)
-            return
+        write(map(names.joined, model.fitted.batches(request, Cpu.choose(threads), None)))
+    if output is not None:
+        click.echo(f"Wrote lists for {len(users or history.users):,} users to {output}.", err=True)
+
+
+@click.command()
+@model_argument
+@list_options
+@click.option("-o", "--output", type=options.PATH, help="A .csv, .parquet or .jsonl file.")
+@options.reading
+def recommend_for(
+    model_file: Path,
+    k: int,
+    items: Path | None,
+    exclude_items: Path | None,
+    titles: Path | None,
+    output: Path | None,
+    **given: Any,
+) -> None:
+    """Write lists for people who are not in the model, from their RATINGS. Without -o, print CSV."""
+    write = _writer(output, model_file, items, exclude_items, titles, *options.sources(given))
+    model, encoding = cf.load(model_file), given["encoding"]
+    names, ratings = Titles(model, titles, encoding), options.read_later_ratings(given, model)
+    allowed, denied = (_item_list(path, model, encoding) for path in (items, exclude_items))
+    table = model.recommend_for_many(ratings, k, allowed, denied, num_threads=given["threads"])
+    write(map(names.joined, table.to_batches()))
+    if output is not None:
+        click.echo(f"Wrote lists for {len(table['user_id'].unique()):,} users to {output}.", err=True)
+
+
+def _writer(output: Path | None, *inputs: Path | None) -> Callable[[Iterator[pa.RecordBatch]], None]:
+    """What writes rows to `output`, or else prints them. A bad name is refused now, before any work."""
+    from cofitor.output import write_csv, writer_for
+    from cofitor.writing import replacing
+
+    if output is None:
+        return lambda batches: write_csv(batches, sys.stdout.buffer)
+    write = writer_for(output)
+    options.check_output(output, *inputs)
+
+    def write_file(batches: Iterator[pa.RecordBatch]) -> None:
         with replacing(output) as stream:
             write(batches, stream)
-    click.echo(f"Wrote lists for {len(users or history.users):,} users to {output}.", err=True)
+
+    return write_file
+
+
+def _item_list(path: Path | None, model: cf.Model, encoding: str) -> pa.Array | None:
+    from cofitor.reading.item_files import read_item_list
+
+    return None if path is None else read_item_list(path, model.fitted.history.items, encoding)
 
 
 @click.command()

@@ -31,9 +31,7 @@ def inspect(as_json: bool, **given: Any) -> None:
 def train(output: Path, checkpoint: Path | None, ray: str | None, workers: int | None, **given: Any) -> None:
     """Train a model on RATINGS and save it."""
     model = options.make_model(given)
-    options.check_model_output(
-        output, *given["ratings"], given["examinations"], given["purchases"], checkpoint
-    )
+    options.check_model_output(output, *options.sources(given), checkpoint)
     settings: dict[str, Any] = options.fit_settings(given) | {"checkpoint": checkpoint}
     if ray is not None:
         if given["examinations"] or given["purchases"]:
@@ -70,10 +68,10 @@ def train(output: Path, checkpoint: Path | None, ray: str | None, workers: int |
 @options.reading
 def update(model_file: Path, output: Path, **given: Any) -> None:
     """Train a saved model further on new or changed RATINGS."""
-    options.check_model_output(output, *given["ratings"], given["examinations"], given["purchases"])
+    options.check_model_output(output, *options.sources(given))
     model = cf.load(model_file)
     before = model.fitted.history
-    ratings = options.read_ratings(given | {"scale": given["scale"] or before.scale.allowed})
+    ratings = options.read_later_ratings(given, model)
     model.update(ratings, **options.fit_settings(given)).save(output)
     after = model.fitted.history
     users, items = len(after.users) - len(before.users), len(after.items) - len(before.items)

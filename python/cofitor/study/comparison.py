@@ -117,6 +117,8 @@ class Comparison:
 
     def only(self, models: Sequence[str]) -> "Comparison":
         """The comparison of just the models with these names, in this order."""
+        for name in models:
+            checks.choice("a model", name, self.settings)
         return replace(self, settings={name: self.settings[name] for name in models})
 
     def cells(self) -> list[list[str]]:
