@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,24 +95,31 @@ def train_stage(job):
     return np.array([seconds, steps, psutil.net_io_counters().bytes_sent - sent, max(peaks)])
 
 
-def speed(name, folder, args):
-    """As in one process, the rate leaves out what a fit of no epochs takes. It includes checkpoints."""
+@contextmanager
+def sharded(ratings, folder, workers):
+    """(a workspace with the ratings' shards, the seconds that those took)."""
     from cofitor.cluster.connection import connected
     from cofitor.cluster.sharding import write_shards
-    from cofitor.cluster.worker import StageJob
     from cofitor.cluster.workspace import Workspace
 
-    ratings, rows = load(name), []
     pq.write_table(ratings.to_arrow(), parts := folder / "ratings.parquet")
     options = Options(dict.fromkeys(["user", "item", "rating", "timestamp"]), Cpu.choose(1))
     run, workspace = Run.of(0, 1, False, False), Workspace(folder / "work")
+    with connected("auto"), workspace.opened():
+        yield workspace, timed(lambda: write_shards([parts], options, cf.PMF(), run, workspace, workers))
+
+
+def speed(name, folder, args):
+    """As in one process, the rate leaves out what a fit of no epochs takes. It includes checkpoints."""
+    from cofitor.cluster.worker import StageJob
+
+    ratings, rows = load(name), []
     for workers in args.workers:
-        with connected("auto"), workspace.opened():
-            sharding = timed(lambda: write_shards([parts], options, cf.PMF(), run, workspace, workers))  # noqa: B023
+        with sharded(ratings, folder, workers) as (workspace, sharding):
             for model in (cf.WeightedBPR(), cf.PMF(decay=1), cf.BPR())[: args.stages]:
                 size, rounds = len(model._records(ratings, 0).items), []
                 for _ in range(args.rounds):
-                    local = steps_per_second(model, ratings, args.seconds / 3, num_threads=2)
+                    local = steps_per_second(model, ratings, args.seconds / 2, num_threads=2)
                     epochs = max(1, round(0.7 * args.seconds * local / size))
                     empty, full = (
                         train_stage(StageJob(workspace, 0, stage, 3.6, 0, False, workers, 1))

@@ -1,11 +1,16 @@
 """Time and peak memory of whole jobs, each in a process of its own, on two threads.
 
-python benches/whole_jobs.py fit ml-10m ...    default CoFiToR and Auto; then evaluating against ranking
+python benches/whole_jobs.py fit ml-10m ...    default CoFiToR and Auto
+python benches/whole_jobs.py evaluate ml-10m   evaluating against ranking
 python benches/whole_jobs.py serve netflix     a short fit, ranking everyone, Ctrl-C, and loading
+python benches/whole_jobs.py study RATINGS     `cofitor reproduce`, against its steps at the usual rates
 """
 
 import argparse
+import json
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,7 +19,7 @@ import numpy as np
 from common import in_new_process, load
 
 import cofitor as cf
-from cofitor.throughput import timed
+from cofitor.throughput import steps_per_second, timed
 
 
 def fit(name, kind):
@@ -30,6 +35,28 @@ def evaluate_against_ranking(name):
     ]
     ratio = np.median([first / second for first, second in rounds])
     return f"{ratio:.2f}× ({np.median(rounds, axis=0).round(3)} s)"
+
+
+def study_against_steps(name, folder):
+    """The whole command, against each stage's distinct steps at its rate just before and just after."""
+    train = load(name).split(0.6, 0.4)[0]
+    # By the method that first needs it. CoFiToR needs no new one.
+    stages = {
+        "PMF": cf.PMF(),
+        "BPR": cf.BPR(),
+        "ToR": cf.BPR(positives="examined"),
+        "CoFiToR(E,P)": cf.WeightedBPR(),
+    }
+
+    def rates():
+        return [[steps_per_second(one, train, 1, num_threads=2) for one in stages.values()] for _ in range(3)]
+
+    command = [sys.executable, "-m", "cofitor", "reproduce", name, "-o", folder, "--threads", "2"]
+    before, seconds = rates(), timed(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
+    copies = json.loads((folder / "settings.json").read_text())["models"]
+    steps = [sum(copy["steps"] for copy in copies[method]) for method in stages]
+    needed = (steps / np.median(before + rates(), axis=0)).sum()
+    return f"{seconds:.0f} s, or {seconds / needed:.2f}× its {sum(steps) / 1e9:.1f} billion steps"
 
 
 def longest_deaf_spell(work):
@@ -70,18 +97,22 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("job", choices=["fit", "serve"])
+    parser.add_argument("job", choices=["fit", "evaluate", "serve", "study"])
     parser.add_argument("data", nargs="+", help="shapes or files")
+    parser.add_argument("-o", "--output", type=Path, help="a folder in which to keep the studies")
     args = parser.parse_args()
     for name in args.data:
-        if args.job == "fit":
-            for kind in ("CoFiToR", "Auto"):
-                show(f"{name}, {kind}", fit, name, kind)
-            show(f"{name}, evaluating against ranking", evaluate_against_ranking, name)
-            continue
         with tempfile.TemporaryDirectory() as folder:
-            show(f"{name}, fit and rank", fit_and_rank, name, Path(folder, "model"))
-            show(f"{name}, load and answer one user", load_against_reading, Path(folder, "model"))
+            if args.job == "fit":
+                for kind in ("CoFiToR", "Auto"):
+                    show(f"{name}, {kind}", fit, name, kind)
+            elif args.job == "evaluate":
+                show(f"{name}, evaluating against ranking", evaluate_against_ranking, name)
+            elif args.job == "study":
+                print(f"{name}: {study_against_steps(name, Path(args.output or folder, Path(name).stem))}")
+            else:
+                show(f"{name}, fit and rank", fit_and_rank, name, Path(folder, "model"))
+                show(f"{name}, load and answer one user", load_against_reading, Path(folder, "model"))
 
 
 if __name__ == "__main__":

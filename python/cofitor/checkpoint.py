@@ -21,15 +21,15 @@ INTERVAL_PER_SAVE = 20
 class Pace:
     """Says when the next save is due."""
 
-    def __init__(self) -> None:
-        self.due = time.monotonic() + LEAST_INTERVAL
+    def __init__(self, interval_per_save: int = INTERVAL_PER_SAVE) -> None:
+        self.interval_per_save, self.due = interval_per_save, time.monotonic() + LEAST_INTERVAL
 
     def save_if_due(self, save: Callable[[], object], now: bool) -> None:
         started = time.monotonic()
         if now or started >= self.due:
             save()
             ended = time.monotonic()
-            self.due = ended + max(LEAST_INTERVAL, INTERVAL_PER_SAVE * (ended - started))
+            self.due = ended + max(LEAST_INTERVAL, self.interval_per_save * (ended - started))
 
 
 class Checkpoint:

@@ -5,12 +5,13 @@ from typing import Any
 
 from cofitor.errors import MissingExtraError
 
+PACKAGES = {"plot": "matplotlib", "ray": '"ray[data]"', "tune": "optuna"}
+
 
 def require(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        package = module.partition(".")[0]
         raise MissingExtraError(
-            f"this needs {package}: pip install {package}, or install cofitor's extra [{extra}]"
+            f"this needs cofitor's extra [{extra}]: pip install {PACKAGES[extra]}"
         ) from None

@@ -14,6 +14,8 @@ from cofitor.models.loop import Loop
 from cofitor.models.starting import Totals
 
 RETRIES = 20
+# Every worker waits for the slowest to save, so saving gets only a fiftieth of the run.
+INTERVAL_PER_SAVE = 50
 
 
 def start_stage(job: StageJob) -> Any:
@@ -72,7 +74,7 @@ class _RingLoop(Loop):
                 for at, worker in enumerate(workers)
             ]
         )
-        self.pace = Pace()
+        self.pace = Pace(INTERVAL_PER_SAVE)
 
     def finish(self) -> None:
         for _ in self.pausing_at([self.recipe.epochs]):

@@ -167,6 +167,9 @@ def _begin_copy(
             results = _tuned_results(method, models[method], copy, fits, truth)
             with replacing(paths[method]) as stream:
                 pq.write_table(results, stream)
+        if missing:
+            # Windows cannot delete files that are still mapped.
+            fits.rankers.clear()
         shutil.rmtree(stages, ignore_errors=True)
         return {method: pq.ParquetFile(path).read() for method, path in paths.items()}
 
