@@ -38,11 +38,11 @@ def step_seconds(workspace, nodes):
     from cofitor.cluster.worker import StageJob, Worker
 
     class Alone(Worker):
-        def _send(self, peer, key, parcel):
+        def _send(self, peer, key, items, rows):
             pass
 
         def _receive(self, key):
-            return (self.held[:0], self.tables.items[:0]) if "from" in key else self.tables.items[0]
+            return self.held[:0], self.tables.items[: 0 if "from" in key else 1]
 
     worker, rounds = Alone(), []
     totals, _ = worker.load(StageJob(workspace, 0, cf.WeightedBPR(), 0, 0, False, nodes, 1), 0, 1)

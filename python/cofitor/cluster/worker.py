@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cofitor import _native, container, model_file, seeds
-from cofitor.arrays import Floats, Sparse
+from cofitor.arrays import Floats, Indices, Sparse
 from cofitor.cluster.connection import gather, ray
 from cofitor.cluster.deals import GROUPS_PER_WORKER, Deal, Dealer
 from cofitor.cluster.workspace import Workspace
@@ -21,6 +21,13 @@ from cofitor.cpu import Cpu
 from cofitor.models.sgd import SgdModel
 from cofitor.models.starting import Totals, negative_tickets
 from cofitor.ranking.factors import ITEM_BIAS, new_table
+
+# Ray puts arguments of up to 100 KiB each, and 10 MiB in all, in the call itself. Others go through its
+# object store, which costs several milliseconds each.
+INLINE_ARGUMENT_BYTES = 80_000
+INLINE_CALL_BYTES = 9_000_000
+
+Parcel = tuple[Indices, Floats]  # items, and their rows
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,8 @@ class Worker:
     """A Ray actor. `deliver` is called by its peers, on another thread than the rest."""
 
     def __init__(self) -> None:
-        self.inbox: queue.SimpleQueue[tuple[Hashable, Any]] = queue.SimpleQueue()
-        self.mail: dict[Hashable, Any] = {}
+        self.inbox: queue.SimpleQueue[tuple[Hashable, Parcel]] = queue.SimpleQueue()
+        self.mail: dict[Hashable, Parcel] = {}
         self.deliveries: list[Any] = []
 
     def load(self, job: StageJob, place: int, threads: int) -> tuple[Totals, tuple[str, str]]:
@@ -87,8 +94,8 @@ class Worker:
         scores = {"slope": tables.slope, "intercept": tables.intercept, "trained": self.records.filled()}
         container.write(path, {"kind": "tables"} | content | scores)
 
-    def deliver(self, key: Hashable, parcel: Any) -> None:
-        self.inbox.put((key, parcel))
+    def deliver(self, key: Hashable, items: Indices, *pieces: Floats) -> None:
+        self.inbox.put((key, (items, np.concatenate(pieces))))
 
     def _turn(self, epoch: int, index: int, rate: float, regularization: float) -> tuple[int, float]:
         deal, count = self.dealer.deal(epoch, index), self.dealer.groups
@@ -108,7 +115,7 @@ class Worker:
             if turn < GROUPS_PER_WORKER:
                 self.tables.items.take(items, axis=0, out=table, mode="clip")
             else:
-                table[:] = self._receive((epoch, index, turn))
+                table[:] = self._receive((epoch, index, turn))[1]
             if len(strata[group].items):
                 trainer = _native.Trainer(
                     strata[group],
@@ -122,7 +129,7 @@ class Worker:
                 done = trainer.run([(0, at, rate) for at in range(trainer.slices_per_epoch)], regularization)
                 steps, loss = steps + sum(one[0] for one in done), loss + sum(one[1] for one in done)
             if turn + GROUPS_PER_WORKER < count:
-                self._send(self.place - 1, (epoch, index, turn + GROUPS_PER_WORKER), table)
+                self._send(self.place - 1, (epoch, index, turn + GROUPS_PER_WORKER), items, table)
             else:
                 self.tables.items[items] = table
                 self.held = np.concatenate([self.held, items])
@@ -135,7 +142,7 @@ class Worker:
         takers = deal.places[moving, 0] // GROUPS_PER_WORKER
         for peer in range(self.job.workers):
             items = moving[takers == peer]
-            self._send(peer, (*key, "from", self.place), (items, self.tables.items[items]))
+            self._send(peer, (*key, "from", self.place), items, self.tables.items[items])
 
     def _split(self, users: slice, deal: Deal) -> list[Sparse]:
         """These users' records in each group, by the items' rows there."""
@@ -153,14 +160,15 @@ class Worker:
             self.group_table = new_table(rows, self.tables.factors, ITEM_BIAS)
         return self.group_table[:rows]
 
-    def _send(self, peer: int, key: Hashable, parcel: Any) -> None:
-        """Ray copies the parcel before this returns."""
+    def _send(self, peer: int, key: Hashable, items: Indices, rows: Floats) -> None:
+        """Ray copies the rows before this returns."""
         if peer == self.place:
-            self.mail[key] = parcel
-        else:
-            self.deliveries.append(self.peers[peer].deliver.remote(key, parcel))
+            self.mail[key] = items, rows
+            return
+        count = 1 + rows.nbytes // INLINE_ARGUMENT_BYTES if rows.nbytes < INLINE_CALL_BYTES else 1
+        self.deliveries.append(self.peers[peer].deliver.remote(key, items, *np.array_split(rows, count)))
 
-    def _receive(self, key: Hashable) -> Any:
+    def _receive(self, key: Hashable) -> Parcel:
         while key not in self.mail:
             try:
                 self.mail.update([self.inbox.get(timeout=1)])
