@@ -101,7 +101,7 @@ def model_calls(fitted, train, test, today):
     pairs, some = test.to_arrow(), items[:: len(items) // 100]
     pairs = pairs.filter(pc.is_in(pairs["user_id"], train.users.ids))
     pairs = pairs.filter(pc.is_in(pairs["item_id"], train.items.ids))
-    unwanted = {user: some[:3] for user in users}
+    unwanted = dict.fromkeys(users, some[:3])
     yield "save", lambda: fitted().save("model")
     yield "load", lambda: cf.load("model")
     yield "load, mapped", lambda: cf.load("model", mmap=True)

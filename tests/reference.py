@@ -119,3 +119,13 @@ def ease(x, user_weights, ridge, popularity_ridge):
         others = np.arange(len(gram)) != j
         weights[others, j] = np.linalg.solve(penalised[others][:, others], gram[others, j])
     return weights
+
+
+def blend_features(scores, wide, traits):
+    """One stage's six features of one user's scores, relative to the scores of their wide list."""
+    wide = wide[~np.isnan(wide)].astype(float)
+    size = np.sqrt(np.mean(wide**2)) + 1e-15
+    centred = scores - wide.mean()
+    standard = centred / (wide.std() + 1e-4 * size)
+    relative, personal = (np.sign(x) * np.log1p(np.abs(x)) for x in (3 * scores / size, standard))
+    return np.array([centred, standard, relative, *(trait * personal for trait in traits)])

@@ -4,10 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import reference
 from helpers import from_rows, lists_of, quick_cofitor, triples
+from hypothesis import given
+from hypothesis import strategies as st
 
 import cofitor as cf
+from cofitor import _native
+from cofitor.cpu import BACKENDS, Cpu
 from cofitor.models.blend_weights import _Softmax
+from cofitor.ranking.ranker import best_of
 
 
 @pytest.fixture(scope="module")
@@ -79,9 +85,8 @@ def test_the_blends_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(2, 30, 8)).astype(np.float32)
     scores[:, :5, 6:] = np.nan
-    problem = _Softmax(
-        scores, rng.normal(size=(30, 3)).astype(np.float32), np.arange(8) < rng.integers(1, 4, (30, 1))
-    )
+    traits, hits = rng.normal(size=(30, 3)).astype(np.float32), np.arange(8) < rng.integers(1, 4, (30, 1))
+    problem = _Softmax(scores, traits, hits, Cpu.choose(1))
     weights = rng.normal(0, 0.2, 12)
     slopes = [
         (problem.evaluate(weights + step)[0] - problem.evaluate(weights - step)[0]) / 0.02
@@ -155,3 +160,38 @@ def test_auto_keeps_factors_that_tell_items_apart():
     report = cf.evaluate(model.stage("WeightedBPR"), test)
     assert report["ndcg"] > 1.5 * report.baseline["ndcg"]
     assert model.similar_items(1)[-1][1] < 0.9
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@given(users=st.integers(1, 90), places=st.integers(1, 70), size=st.sampled_from([1e-6, 1, 1e6]))
+def test_the_blend_matches_the_reference(backend, users, places, size):
+    rng, cpu = np.random.default_rng([users, places]), Cpu(backend, 2)
+    scores, wide = (rng.normal(size, size, (3, users, width)).astype(np.float32) for width in (places, 20))
+    scores[:, ::2, -1] = wide[:, ::3, 15:] = np.nan
+    traits, weights = (
+        rng.normal(size=(users, 3)).astype(np.float32),
+        rng.normal(size=(3, 6)).astype(np.float32),
+    )
+    weights[:, 0] /= size
+    expected = np.concatenate(
+        [
+            np.stack(list(map(reference.blend_features, *rows, traits)), 1)
+            for rows in zip(scores, wide, strict=True)
+        ]
+    )
+    found = _native.blend_features((scores, wide, traits), cpu)
+    units = np.tile([size, 1, 1, 1, 1, 1], 3)[:, None, None]
+    np.testing.assert_allclose(found / units, expected / units, atol=1e-5)
+    blended = _native.blend((scores, wide, traits), weights, cpu)
+    np.testing.assert_allclose(blended, np.einsum("f,fup->up", weights.ravel(), expected), atol=1e-4)
+
+
+@given(users=st.integers(0, 90), places=st.integers(0, 70), k=st.integers(1, 80))
+def test_the_best_of_given_scores_keep_their_order_in_a_tie(users, places, k):
+    rng = np.random.default_rng([users, places, k])
+    items, scores = rng.integers(-1, 5, (users, places), np.int32), rng.integers(-2, 3, (users, places))
+    found = best_of(items, scores.astype(np.float32), k, Cpu.choose(2))
+    assert found.items.shape == (users, min(k, places))
+    for row, own, best in zip(items, scores, found.items, strict=True):
+        kept = row[reference.top_n(own, np.flatnonzero(row >= 0), k)].tolist()
+        assert best.tolist() == kept + [-1] * (len(best) - len(kept))

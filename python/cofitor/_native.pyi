@@ -13,9 +13,13 @@ _Tables: TypeAlias = tuple[_Floats, _Floats, int]  # users, items, factors
 _Rows: TypeAlias = tuple[_Offsets, _Indices]
 _Sparse: TypeAlias = tuple[_Offsets, _Indices, _Floats]
 _Eligible: TypeAlias = tuple[_Rows, _Indices | None, _Indices | None, int]
+# Scores by stage, user and place; the same for the users' wide lists; and the users' traits.
+_Opinions: TypeAlias = tuple[_Floats, _Floats, _Floats]
 _Cpu: TypeAlias = tuple[str, int]  # back end, threads
 
 BIAS_COLUMNS: int
+BLEND_FEATURES: int
+BLEND_TRAITS: int
 MAX_FACTORS: int
 MAX_ROWS: int
 VERSION: str
@@ -106,6 +110,13 @@ class Product:
     def dense(self, first: int, out: _Floats, cpu: _Cpu) -> None: ...
     def top_n(self, rows: _Indices, eligible: _Eligible, width: int, cpu: _Cpu) -> _Lists: ...
     def score_lists(self, rows: _Indices, items: _Indices, cpu: _Cpu) -> _Floats: ...
+
+def best_of(items: _Indices, scores: _Floats, width: int, cpu: _Cpu) -> _Lists: ...
+def blend(opinions: _Opinions, weights: _Floats, cpu: _Cpu) -> _Floats:
+    """The weighted sum of the features, by user and place."""
+
+def blend_features(opinions: _Opinions, cpu: _Cpu) -> _Floats:
+    """By each stage's features in turn, then user and place."""
 
 def sweep(matrix: _Floats, start: int, stop: int, cpu: _Cpu) -> bool:
     """One part of inverting a symmetric matrix; false if it is not positive definite."""

@@ -86,6 +86,7 @@ def calls():
             )
         )
 
+    opinions = tuple(rng.random(shape, np.float32) for shape in ((2, 9, width), (2, 9, 5), (9, 3)))
     return {
         "run": lambda: trainer().run([spoil((0, 0, 0.1))] * 2, spoil(0.01)),
         "steps": lambda: trainer().steps(*spoil((0, 0))),
@@ -127,6 +128,10 @@ def calls():
             *spoil((records, rng.integers(0, 3, (items, 2), np.int32), np.zeros((3, users + 1), np.int64))),
             *spoil((records[1].copy(), records[2].copy(), cpu)),
         ),
+        "best_of": lambda: _native.best_of(*spoil((lists, lists.astype(np.float32), width // 2, cpu))),
+        "blend": lambda: _native.blend(*spoil((opinions, np.ones((2, 6), np.float32), cpu))),
+        "blend_features": lambda: _native.blend_features(*spoil((opinions, cpu))),
+        "crc32_of_each": lambda: _native.crc32_of_each(*spoil((np.sort(some), np.zeros(users, np.uint8)))),
         "crc32": lambda: _native.crc32(*spoil((some.view(np.uint8), 0))),
     }
 

@@ -48,7 +48,8 @@ class Trial:
 
     def loss_with(self, ranker: Ranker) -> float:
         """How well the first stage and this one explain the purchases together. It is steadier than NDCG."""
-        return fit_weights(np.stack([self.first_scores, self.scores_of(ranker)]), self.traits, self.hits).loss
+        scores = np.stack([self.first_scores, self.scores_of(ranker)])
+        return fit_weights(scores, self.traits, self.hits, self.cpu).loss
 
     def conclude(self, draft: Blended) -> Blended:
         """Give the draft its weights. If a stage alone does better on users unseen, it gets them all."""
@@ -58,12 +59,15 @@ class Trial:
         )
         unseen, half = np.empty(self.items.shape, np.float32), np.arange(len(users)) % 2 == 0
         for rows in (half, ~half):
-            weights = fit_weights(scores[:, ~rows], self.traits[~rows], self.hits[~rows]).weights
+            weights = fit_weights(scores[:, ~rows], self.traits[~rows], self.hits[~rows], self.cpu).weights
             unseen[rows] = replace(draft, weights=weights).blend(
-                users[rows], scores[:, rows], scores[:, rows]
+                users[rows], scores[:, rows], scores[:, rows], self.cpu
             )
         each = np.array(
-            [self.truth.ndcg_of(best_of(self.items, one, VALIDATION_K).items) for one in (*scores, unseen)]
+            [
+                self.truth.ndcg_of(best_of(self.items, one, VALIDATION_K, self.cpu).items)
+                for one in (*scores, unseen)
+            ]
         )
         ndcg = each.mean(axis=1)
         best = int(ndcg[:-1].argmax())
@@ -71,7 +75,7 @@ class Trial:
         if ndcg[best] - ndcg[-1] > np.std(each[best] - each[-1]) / np.sqrt(len(users)):
             weights, ndcg[-1] = only_stage(best, len(scores)), ndcg[best]
         else:
-            weights = fit_weights(scores, self.traits, self.hits).weights
+            weights = fit_weights(scores, self.traits, self.hits, self.cpu).weights
         recall = float(self.hits.sum() / self.truth.relevant.sum())
         blended = replace(draft, weights=weights, ndcg=ndcg, recall=recall, judged=len(users))
         return replace(blended, shares=self._shares(blended, scores))
@@ -85,7 +89,7 @@ class Trial:
         )
         spreads = np.array(
             [
-                np.ma.masked_invalid(one.blend(users, some, some)).std(axis=1).filled(0).mean()
+                np.ma.masked_invalid(one.blend(users, some, some, self.cpu)).std(axis=1).filled(0).mean()
                 for one in alone
             ],
             np.float64,

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cofitor import arrays
+from cofitor import _native, arrays
 from cofitor.arrays import Doubles, Flags, Floats
-from cofitor.ranking.blended import FEATURES, MAIN_FEATURE, features
+from cofitor.cpu import Cpu
+from cofitor.ranking.blended import MAIN_FEATURE, opinions
 
 # The pull towards the first stage's order is worth this many users.
 PRIOR_USERS = 10
@@ -17,7 +18,7 @@ MOST_ITERATIONS = 30
 
 def only_stage(stage: int, stages: int) -> Floats:
     """Weights that give one stage's order."""
-    weights = np.zeros((stages, FEATURES), np.float32)
+    weights = np.zeros((stages, _native.BLEND_FEATURES), np.float32)
     weights[stage, MAIN_FEATURE] = 1
     return weights
 
@@ -28,12 +29,12 @@ class Solution:
     loss: float
 
 
-def fit_weights(scores: Floats, traits: Floats, hits: Flags) -> Solution:
+def fit_weights(scores: Floats, traits: Floats, hits: Flags, cpu: Cpu) -> Solution:
     """`scores` is by (stage, user, place), with NaN in unused places."""
     useful = hits.any(axis=1)
     if not useful.any():
         return Solution(only_stage(0, len(scores)), 0.0)
-    problem = _Softmax(scores[:, useful], traits[useful], hits[useful])
+    problem = _Softmax(scores[:, useful], traits[useful], hits[useful], cpu)
     weights = problem.prior
     loss, gradient, chances = problem.evaluate(weights)
     for _ in range(MOST_ITERATIONS):
@@ -44,25 +45,20 @@ def fit_weights(scores: Floats, traits: Floats, hits: Flags) -> Solution:
         loss, gradient, chances = trial
         if gain < 1e-4:
             break
-    return Solution((weights / problem.spread).reshape(-1, FEATURES).astype(np.float32), loss)
+    return Solution((weights / problem.spread).reshape(len(scores), -1).astype(np.float32), loss)
 
 
 class _Softmax:
     """Sums go through `einsum`, which unlike BLAS stays on this thread and adds in a fixed order."""
 
-    def __init__(self, scores: Floats, traits: Floats, hits: Flags) -> None:
+    def __init__(self, scores: Floats, traits: Floats, hits: Flags, cpu: Cpu) -> None:
         self.unused = np.isnan(scores[0])
-        self.x = np.empty((len(scores) * FEATURES, *hits.shape), np.float32)
+        self.x = _native.blend_features(opinions(scores, scores, traits), cpu)
         squares = np.zeros(len(self.x))
-        for block in self._blocks():
-            x = features(scores[:, block], scores[:, block], traits[block]).reshape(
-                len(self.x), -1, hits.shape[1]
-            )
-            x[:, self.unused[block]] = 0
-            x -= x.sum(axis=2, keepdims=True) / (~self.unused[block]).sum(
-                axis=1, keepdims=True, dtype=np.float32
-            )
-            self.x[:, block] = x
+        for block in arrays.blocks(len(hits), USERS_PER_BLOCK):
+            x, unused = self.x[:, block], self.unused[block]
+            x[:, unused] = 0
+            x -= x.sum(axis=2, keepdims=True) / (~unused).sum(axis=1, keepdims=True, dtype=np.float32)
             squares += np.square(x).sum(axis=(1, 2))
         self.spread = np.sqrt(squares / hits.size)
         self.spread[self.spread < 1e-12] = 1
@@ -73,9 +69,6 @@ class _Softmax:
         self.mass = self.targets.sum(axis=1, keepdims=True)
         self.prior: Doubles = only_stage(0, len(scores)).ravel().astype(np.float64) * self.spread
         self.pull = PRIOR_USERS / len(hits)
-
-    def _blocks(self) -> list[slice]:
-        return list(arrays.blocks(self.x.shape[1], USERS_PER_BLOCK))
 
     def evaluate(self, weights: Doubles) -> tuple[float, Doubles, Floats]:
         """The loss, its gradient, and the chance of each place."""

@@ -63,5 +63,5 @@ class Scored(Ranker):
             items = np.tile(candidates, (len(users[block]), 1))
             for row, user in zip(items, users[block], strict=True):
                 row[np.isin(row, hidden[offsets[user] : offsets[user + 1]])] = NO_ITEM
-            found.append(best_of(items, self.score(users[block], items, cpu), k))
+            found.append(best_of(items, self.score(users[block], items, cpu), k, cpu))
         return Lists(*map(np.concatenate, zip(*found, strict=True)))

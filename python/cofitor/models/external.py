@@ -81,4 +81,4 @@ class Listed(Ranker):
         if eligible.denied is not None:
             items[np.isin(items, eligible.denied)] = NO_ITEM
         scores = np.where(items == NO_ITEM, np.nan, 1 / np.arange(1, items.shape[1] + 1))
-        return best_of(items, scores.astype(np.float32), k)
+        return best_of(items, scores.astype(np.float32), k, cpu)

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cofitor import arrays, checks
+from cofitor import _native, arrays, checks
 from cofitor.arrays import Doubles, Floats, Indices, Longs
 from cofitor.cpu import Cpu
 from cofitor.ranking.ranker import NO_ITEM, Eligible, Lists, Ranker, best_of
 from cofitor.ratings import Ratings
 
-TRAITS = 3
-FEATURES = 3 + TRAITS
 # The feature that orders a list as its stage does, with the most weight on the top.
 MAIN_FEATURE = 2
 
@@ -29,32 +27,9 @@ def user_traits(ratings: Ratings, popularity: Floats) -> Floats:
     return np.column_stack([np.log(lengths), np.log(share), mainstream]).astype(np.float32)
 
 
-def features(scores: Floats, wide: Floats, traits: Floats) -> Floats:
-    """Features, by (stage, feature, user, place), of scores by (stage, user, place).
-
-    They are relative to the scores of each user's wide list, in which NaN fills unused places.
-    """
-    listed = ~np.isnan(wide)
-    count, wide = (
-        np.maximum(listed.sum(axis=2, keepdims=True, dtype=np.float32), 1),
-        np.where(listed, wide, 0),
-    )
-    mean = wide.sum(axis=2, keepdims=True) / count
-    variance = np.square((wide - mean) * listed).sum(axis=2, keepdims=True) / count
-    # The floors keep a list of equal scores from turning rounding into a signal.
-    size = np.sqrt(variance + np.square(mean)) + 1e-15
-    result = np.empty((len(scores), FEATURES, *scores.shape[1:]), np.float32)
-    result[:, 0] = scores - mean
-    result[:, 1] = result[:, 0] / (np.sqrt(variance) + 1e-4 * size)
-    result[:, MAIN_FEATURE] = _soft_log(3 * scores / size)
-    result[:, 3:] = _soft_log(result[:, 1])[:, None] * traits.T[:, :, None]
-    return result
-
-
-def _soft_log(x: Floats) -> Floats:
-    """Close to x near zero and to a logarithm far from it."""
-    result: Floats = np.copysign(np.log1p(np.abs(x)), x)
-    return result
+def opinions(scores: Floats, wide: Floats, traits: Floats) -> tuple[Floats, Floats, Floats]:
+    """As the core takes them: scores by (stage, user, place), those of the wide lists, and the traits."""
+    return np.ascontiguousarray(scores), np.ascontiguousarray(wide), np.ascontiguousarray(traits)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,22 +62,17 @@ class Blended(Ranker):
             ranker.validate(users, items)
         checks.whole_number("wide", self.wide, 1, items)
         arrays.expect_rows(*self.hidden, users, items)
-        arrays.expect(self.weights, np.float32, len(self.rankers), FEATURES)
-        arrays.expect(self.traits, np.float32, users, TRAITS)
-        arrays.expect(self.trait_scale, np.float32, 2, TRAITS)
+        arrays.expect(self.weights, np.float32, len(self.rankers), _native.BLEND_FEATURES)
+        arrays.expect(self.traits, np.float32, users, _native.BLEND_TRAITS)
+        arrays.expect(self.trait_scale, np.float32, 2, _native.BLEND_TRAITS)
 
     def stage_scores(self, users: Indices, items: Indices, cpu: Cpu, first: Floats | None = None) -> Floats:
         scores = [self.rankers[0].score(users, items, cpu) if first is None else first]
         return np.stack(scores + [ranker.score(users, items, cpu) for ranker in self.rankers[1:]])
 
-    def blend(self, users: Indices, scores: Floats, wide: Floats) -> Floats:
-        blended = np.zeros(scores.shape[1:], np.float32)
-        for block in arrays.blocks(len(users), 1 + 30_000 // max(scores.shape[2], 1)):
-            terms = features(scores[:, block], wide[:, block], self.traits[users[block]])
-            terms *= self.weights[:, :, None, None]
-            # A running sum adds in one order whatever the shape, so a score does not depend on its batch.
-            blended[block] = np.add.accumulate(terms.reshape(self.weights.size, *terms.shape[2:]))[-1]
-        return blended
+    def blend(self, users: Indices, scores: Floats, wide: Floats, cpu: Cpu) -> Floats:
+        given = opinions(scores, wide, self.traits[users])
+        return _native.blend(given, self.weights, cpu.for_work(scores.size * 3e-9))
 
     def _candidates(
         self, users: Indices, eligible: Eligible, k: int, cpu: Cpu
@@ -113,7 +83,7 @@ class Blended(Ranker):
         filtered = eligible.allowed is not None or eligible.denied is not None
         filtered = filtered or not np.may_share_memory(eligible.hidden[0], self.hidden[0])
         wide = self._wide_scores(users, cpu) if filtered else scores[:, :, : self.wide]
-        return first.items, scores, self.blend(users, scores, wide)
+        return first.items, scores, self.blend(users, scores, wide, cpu)
 
     def _wide_scores(self, users: Indices, cpu: Cpu) -> Floats:
         """Those of the list with no filter, so that a filter never changes an item's score."""
@@ -122,14 +92,17 @@ class Blended(Ranker):
 
     def top(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
         items, _, blended = self._candidates(users, eligible, k, cpu)
-        return best_of(items, blended, k)
+        return best_of(items, blended, k, cpu)
 
     def trace(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> list[Lists]:
         items, scores, blended = self._candidates(users, eligible, k, cpu)
-        return [*(best_of(items, stage, items.shape[1]) for stage in scores), best_of(items, blended, k)]
+        return [
+            *(best_of(items, stage, items.shape[1], cpu) for stage in scores),
+            best_of(items, blended, k, cpu),
+        ]
 
     def score(self, users: Indices, items: Indices, cpu: Cpu) -> Floats:
         distinct, place = np.unique(users, return_inverse=True)
         wide = self._wide_scores(distinct, cpu)
-        scores = self.blend(users, self.stage_scores(users, items, cpu), wide[:, place])
+        scores = self.blend(users, self.stage_scores(users, items, cpu), wide[:, place], cpu)
         return np.where(items == NO_ITEM, np.float32("nan"), scores)

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
+from cofitor import _native
 from cofitor.arrays import Floats, Indices, Longs
 from cofitor.cpu import Cpu
 
@@ -21,11 +20,9 @@ class Lists(NamedTuple):
     scores: Floats
 
 
-def best_of(items: Indices, scores: Floats, k: int) -> Lists:
-    """Each row's best `k`. Ties keep their order, and NaN goes last."""
-    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
-    rows = np.arange(len(items))[:, None]
-    return Lists(items[rows, order], scores[rows, order])
+def best_of(items: Indices, scores: Floats, k: int, cpu: Cpu) -> Lists:
+    """Each row's best `k`. Ties keep their order, and `NO_ITEM` goes last."""
+    return Lists(*_native.best_of(items, scores, min(k, items.shape[1]), cpu.for_work(items.size * 1e-8)))
 
 
 class Eligible(NamedTuple):
@@ -50,7 +47,7 @@ class Ranker(ABC):
 
     def rerank(self, users: Indices, candidates: Lists, k: int, cpu: Cpu) -> Lists:
         """The best `k` of each user's list. Ties keep their order."""
-        return best_of(candidates.items, self.score(users, candidates.items, cpu), k)
+        return best_of(candidates.items, self.score(users, candidates.items, cpu), k, cpu)
 
     def rescore(self, users: Indices, items: Indices, earlier: Floats, cpu: Cpu) -> Floats:
         """The scores that `rerank` gives to items that come with `earlier` ones."""

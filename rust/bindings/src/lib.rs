@@ -1,5 +1,6 @@
 //! `cofitor._native`: conversions between NumPy arrays and the core. `_native.pyi` describes it.
 
+mod blend;
 mod rank;
 mod sparse;
 mod train;
@@ -164,13 +165,19 @@ mod _native {
     #[pymodule_export]
     const BIAS_COLUMNS: usize = cofitor_core::BIAS_COLUMNS;
     #[pymodule_export]
+    const BLEND_FEATURES: usize = cofitor_core::rank::FEATURES;
+    #[pymodule_export]
+    const BLEND_TRAITS: usize = cofitor_core::rank::TRAITS;
+    #[pymodule_export]
     const MAX_FACTORS: usize = cofitor_core::MAX_FACTORS;
     #[pymodule_export]
     const MAX_ROWS: u64 = cofitor_core::MAX_ROWS;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::rank::{Scorer, Screen};
+    use super::blend::{blend, blend_features};
+    #[pymodule_export]
+    use super::rank::{Scorer, Screen, best_of};
     #[pymodule_export]
     use super::sparse::{Product, sweep};
     #[pymodule_export]

@@ -44,6 +44,18 @@ pub fn shaped_like<'py>(
     Ok(Array2::from_shape_vec(items.dims(), scores).map_err(invalid)?.into_pyarray(py))
 }
 
+#[pyfunction]
+pub fn best_of<'py>(
+    py: Python<'py>,
+    items: PyReadonlyArray2<i32>,
+    scores: PyReadonlyArray2<f32>,
+    width: usize,
+    cpu: (&str, usize),
+) -> PyResult<ListArrays<'py>> {
+    let (users, items, scores) = (items.shape()[0], view(&items)?, view(&scores)?);
+    to_arrays(py, users, compute(py, || rank::best_of(&workers(cpu)?, users, items, scores, width))?)
+}
+
 #[pyclass(frozen, module = "cofitor._native")]
 pub struct Screen(rank::Screen);
 

@@ -1,13 +1,15 @@
 //! Exact top-N over a catalogue, and re-ranking of short lists.
 
 mod best;
+mod blend;
 mod quantize;
 mod rerank;
 mod screen;
 mod sparse;
 mod top;
 
-pub use rerank::{rerank, score_lists};
+pub use blend::{FEATURES, Opinions, StageScores, TRAITS};
+pub use rerank::{best_of, rerank, score_lists};
 pub use screen::Screen;
 pub use sparse::{Prior, Product};
 pub use top::{Eligible, top_n};

@@ -49,13 +49,54 @@ pub fn rerank(
                     entries.push(Entry::new(dot(simd, scorer.users.row(user), scorer.items.row(item)), place));
                 }
             });
-            entries.sort_unstable();
-            for ((entry, item), score) in entries.iter().zip(items).zip(scores) {
-                (*item, *score) = (offered[entry.index() as usize], scorer.report(entry.score()));
-            }
+            write_best(&mut entries, offered, |dot| scorer.report(dot), items, scores);
         }
     });
     Ok(lists)
+}
+
+/// The `width` best of each of `users` equal runs of `items`, by the given scores; ties keep their order.
+pub fn best_of(
+    workers: &Workers,
+    users: usize,
+    items: &[u32],
+    scores: &[f32],
+    width: usize,
+) -> Result<Lists> {
+    let given = items.len().checked_div(users).unwrap_or(width);
+    require(items.len() == users * given && scores.len() == items.len(), "each user needs one list")?;
+    require(width <= given, "a list cannot be longer than its candidates")?;
+    let mut lists = Lists::empty(users, width);
+    let per_job = CANDIDATES_PER_JOB.div_ceil(given.max(1));
+    workers.for_each(lists.chunks_mut(per_job).enumerate(), |(job, (best_items, best_scores))| {
+        let mut entries = Vec::with_capacity(given);
+        let outputs = best_items.chunks_mut(width).zip(best_scores.chunks_mut(width));
+        for (nth, (best_items, best_scores)) in (job * per_job..).zip(outputs) {
+            let (offered, scores) = (&items[nth * given..][..given], &scores[nth * given..][..given]);
+            entries.clear();
+            let listed = (0..given).filter(|&place| offered[place] != NO_ITEM);
+            entries.extend(listed.map(|place| Entry::new(scores[place], place as u32)));
+            write_best(&mut entries, offered, |score| score, best_items, best_scores);
+        }
+    });
+    Ok(lists)
+}
+
+/// Fills one list from entries whose indices are places in `offered`.
+fn write_best(
+    entries: &mut [Entry],
+    offered: &[u32],
+    report: impl Fn(f32) -> f32,
+    items: &mut [u32],
+    scores: &mut [f32],
+) {
+    // Selecting first pays only where few are kept.
+    let best =
+        if entries.len() > 3 * items.len() { entries.select_nth_unstable(items.len()).0 } else { entries };
+    best.sort_unstable();
+    for ((entry, item), score) in best.iter().zip(items).zip(scores) {
+        (*item, *score) = (offered[entry.index() as usize], report(entry.score()));
+    }
 }
 
 /// The score of each of `items`, which holds equally many for each user; NaN for `NO_ITEM`.
