@@ -1,11 +1,13 @@
 """Work on a real Ray cluster of several nodes. `tests/local_cluster.py` says how to run these."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from helpers import quick_cofitor, triples
@@ -188,6 +190,16 @@ def test_a_deterministic_study_equals_the_local_one(ratings, monkeypatch):
     assert there.recommend().equals(here.recommend())
     searched = cf.tune(cf.EASE(), train, valid, seconds=0.01, ray="auto")
     assert searched.recommend().equals(searched.with_settings().fit(train).recommend())
+
+
+def test_the_manuals_examples_run(ratings):
+    pyarrow.csv.write_csv(ratings.to_arrow(), "ratings.csv")
+    write_parts(ratings.to_arrow())
+    page, names = (Path(__file__).parent.parent / "docs/cluster.md").read_text(encoding="utf-8"), {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        # The paper's thousand epochs would take minutes.
+        exec(example.replace("cf.CoFiToR()", "quick()"), names := names | {"quick": quick_cofitor})
+    assert pq.read_table("recs").equals(names["model"].recommend())
 
 
 def test_the_papers_study_equals_the_local_one(ratings, cli, monkeypatch):

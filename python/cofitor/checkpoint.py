@@ -21,7 +21,7 @@ INTERVAL_PER_SAVE = 20
 class Pace:
     """Says when the next save is due."""
 
-    def __init__(self, interval_per_save: int = INTERVAL_PER_SAVE) -> None:
+    def __init__(self, interval_per_save: int) -> None:
         self.interval_per_save, self.due = interval_per_save, time.monotonic() + LEAST_INTERVAL
 
     def save_if_due(self, save: Callable[[], object], now: bool) -> None:
@@ -47,7 +47,7 @@ class Checkpoint:
         )
         self.stages: list[dict[str, Any]] = []
         self.begun = 0
-        self.pace = Pace()
+        self.pace = Pace(INTERVAL_PER_SAVE)
         if path.exists():
             with container.reading(path, "checkpoint") as content:
                 check_same_job(path, content["job"], self.job)
