@@ -249,3 +249,34 @@ def test_the_commands(cli, model, write, tmp_path):
     cli("update", saved, write("0,3,2\n0,4,1\n"), "-o", saved)
     assert cli("recommend", saved, "--user", 0).startswith("User 0:")
     cli("update", saved, write("0,3,7\n"), "-o", saved, fails="line 1: the rating 7 is outside the scale")
+
+
+def test_ids_that_look_like_a_slip_are_refused_unless_trusted(cli, write, tmp_path):
+    rows = [(f"{user:04}", f"{item:03}", 5) for user in range(1, 9) for item in range(user, user + 6)]
+    model = cf.Popular().fit(from_rows(rows))
+    names = [("0001", f"Tea no. {number}", 4) for number in range(5)]
+    for slip, cause in [
+        (names, "none of the 5 rated items"),
+        ([(item, user, 5) for user, item, _ in rows], "Check the item column"),
+        ([(1, "002", 4)], "user 1 looks like '0001'"),
+        ([("0001", 2, 4)], "item 2 looks like '002'"),
+    ]:
+        with pytest.raises(cf.InputError, match=cause):
+            model.update(from_rows(slip))
+    assert triples(model.fitted.history) == set(rows)
+    for call in (
+        lambda: model.recommend(items=[2, 3]),
+        lambda: model.recommend_one(1),
+        lambda: model.recommend_for({"001": 5, 2: 5}),
+        lambda: model.recommend_for_many(from_rows([("new", 2, 5)])),
+        lambda: from_rows(rows).with_logs(examinations={"user": ["0001", "0002"], "item": ["x", "2"]}),
+    ):
+        with pytest.raises(cf.CofitorError, match="leading zeros lost"):
+            call()
+    model.save(path := tmp_path / "model")
+    today = write("".join(f"{user},{item},{rating}\n" for user, item, rating in names))
+    cli("update", path, today, "-o", path, fails="give --trust-ids\n")
+    cli("update", path, today, "-o", path, "--trust-ids")
+    assert triples(cf.load(path).fitted.history) == {*rows, *names}
+    # Padded ids beside it show that this file keeps its zeros.
+    assert "7" in model.update(from_rows([("7", "002", 4), ("0002", "002", 4)])).fitted.history.users.as_list

@@ -149,16 +149,27 @@ def test_mistakes_are_short_errors_and_destroy_nothing(cli, file, saved, tmp_pat
     cli("train", saved, "-o", tmp_path / "m2", fails="is a model, not ratings")
     cli("recommend", file, fails="not written by cofitor")
     cli("recommend", saved, "-o", tmp_path / "r.xlsx", fails="end its name in .csv")
-    cli(
-        "recommend",
-        saved,
-        "--user",
-        99999,
-        "-o",
-        file,
-        fails='unknown user 99999: not in the training data; recommend with --unknown "popular"',
-    )
+    cli("recommend", saved, "-k", 1, "-o", lists := tmp_path / "lists.csv")
+    earlier, hint = lists.read_bytes(), 'not in the training data; recommend with --unknown "popular"'
+    cli("recommend", saved, "--user", 99999, "-o", lists, fails=f"unknown user 99999: {hint}")
+    assert lists.read_bytes() == earlier
     assert (file.read_bytes(), saved.read_bytes()) == before
+
+
+@pytest.mark.parametrize("name", ["old.csv", "old.parquet", "old.jsonl"])
+def test_ratings_are_never_replaced_by_lists_or_a_model(cli, saved, model, ratings, tmp_path, name):
+    path, frame = tmp_path / name, ratings.to_arrow().to_pandas()
+    {".csv": frame.to_csv, ".parquet": frame.to_parquet, ".jsonl": frame.to_json}[path.suffix](path)
+    before = path.read_bytes()
+    cli("recommend", saved, "-o", path, fails="not a file of lists")
+    with pytest.raises(cf.InputError, match="not a model"):
+        model.save(path)
+    assert path.read_bytes() == before
+    path.unlink()
+    cli("recommend", saved, "-o", path, "-k", 9)
+    size = path.stat().st_size
+    cli("recommend", saved, "-o", path, "-k", 1)
+    assert path.stat().st_size < size
 
 
 def test_inspect_says_how_the_file_was_understood(cli, write):

@@ -118,13 +118,14 @@ def test_a_failed_save_leaves_the_earlier_file_and_no_draft(model, saved, tmp_pa
 
 def test_windows_refusal_to_replace_an_open_file_is_explained(model, tmp_path, monkeypatch):
     path = tmp_path / "m.cofitor"
-    path.write_bytes(b"earlier")
+    model.save(path)
+    earlier = path.read_bytes()
     if os.name != "nt":
         monkeypatch.setattr("platform.system", lambda: "Windows")
         monkeypatch.setattr(os, "replace", Mock(side_effect=PermissionError(13, "Access is denied")))
     with path.open("rb"), pytest.raises(cf.FileError, match="open in a program"):
         model.save(path)
-    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"earlier", [path])
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (earlier, [path])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows cannot replace a mapped file")

@@ -15,6 +15,9 @@ from cofitor.merging import merge, with_logs
 from cofitor.ratings import Ratings
 from cofitor.reading import read_ratings
 
+# So many items with no known one among them are likelier a wrong column than a day's ratings.
+MANY_ITEMS = 5
+
 
 @dataclass(frozen=True)
 class Change:
@@ -36,8 +39,10 @@ class Change:
         )
 
 
-def addition(history: Ratings, data: Any, examinations: Any, purchases: Any, cpu: Cpu) -> Change:
-    added = with_logs(on_scale_of(history, data, cpu), examinations, purchases, cpu.threads)
+def addition(history: Ratings, data: Any, logs: tuple[Any, Any], trust_ids: bool, cpu: Cpu) -> Change:
+    added = with_logs(on_scale_of(history, data, cpu), *logs, cpu.threads)
+    if not trust_ids and (slip := _slip_in_ids(history, added)):
+        raise InputError(f"{slip}. If the ids really are new, give trust_ids=True")
     if added.logged_purchases is not None and history.logged_purchases is None:
         raise InputError(
             "this model takes top ratings for purchases; to use a purchase log, fit it again with one"
@@ -51,6 +56,18 @@ def addition(history: Ratings, data: Any, examinations: Any, purchases: Any, cpu
                 "correct it, or fit again with text ids"
             )
     return Change.between(history, merged, merged.users.match(added.users.ids), len(added))
+
+
+def _slip_in_ids(history: Ratings, added: Ratings) -> str | None:
+    """Wrong ids would be taken for new ones, and could not be told from them afterwards."""
+    if slip := history.users.lost_zeros(added.users) or history.items.lost_zeros(added.items):
+        return slip
+    if len(added.items) < MANY_ITEMS or history.items.match(added.items.ids).max() >= 0:
+        return None
+    return (
+        f"none of the {len(added.items):,} rated items is in the model: they have ids such as "
+        f"{added.items.ids[0].as_py()!r}, and it has {history.items.ids[0].as_py()!r}. Check the item column"
+    )
 
 
 def removal(history: Ratings, users: Ids) -> Change:
@@ -107,6 +124,8 @@ def newcomer(history: Ratings, ratings: Mapping[Any, float]) -> Ratings:
 def newcomers(history: Ratings, data: Any, cpu: Cpu) -> tuple[Ratings, Flags]:
     """Many people's ratings in the model's item indices, and who among them rated a known item."""
     given = on_scale_of(history, data, cpu)
+    if slip := history.items.lost_zeros(given.items):
+        raise UnknownIdError(slip)
     items = history.items.match(given.items.ids)[given.item_indices]
     if not (known := items >= 0).any():
         raise UnknownIdError("none of the rated items is in the model, so there is nothing to go on")

@@ -14,6 +14,7 @@ from cofitor.cpu import Cpu
 from cofitor.errors import InputError, UnknownIdError
 from cofitor.merging import with_logs
 from cofitor.models.model import Model
+from cofitor.ranking.blended import Blended
 from cofitor.ranking.factors import popularity
 from cofitor.ranking.ranker import NO_ITEM
 from cofitor.reading import as_ratings
@@ -33,6 +34,8 @@ class Report(Mapping[str, float]):
     truth: Truth
     # For each k, the judged users' lists after each stage.
     lists: dict[int, dict[str, Indices]]
+    # Whether the stages each order one list, as a blend's do, or cut it in turn.
+    side_by_side: bool = False
 
     @property
     def k(self) -> int:
@@ -131,9 +134,11 @@ class Report(Mapping[str, float]):
         return len(self.at[self.k])
 
     def __repr__(self) -> str:
-        rows = {f"after {name}" if len(self.stages) > 1 else name: row for name, row in self.stages.items()}
+        prefix = "" if len(self.stages) == 1 else "in the order of " if self.side_by_side else "after "
+        rows = {prefix + name: row for name, row in self.stages.items()}
         rows |= {f"top {k}": row for k, row in self.at.items() if k != self.k}
-        rows |= {"most purchased": self.baseline} | self.by_activity
+        rows |= {"most purchased": self.baseline}
+        rows |= {f"users with {group}": row for group, row in self.by_activity.items()}
         width, columns = max(map(len, rows)), [*self, "held"]
         lines = [f"top {self.k}".ljust(width) + "".join(f"  {name:>6}" for name in columns)]
         for label, row in rows.items():
@@ -183,4 +188,5 @@ def report_on(
     return Report(
         truth,
         {k: {name: one.items for name, one in zip(names, trace, strict=True)} for k, trace in traces.items()},
+        isinstance(model.fitted.ranker, Blended),
     )

@@ -134,6 +134,29 @@ class Vocabulary:
         """One id, to stand for someone who has none."""
         return Vocabulary(self.kind, self.ids[:1])
 
+    @cached_property
+    def _padded(self) -> tuple[pa.Array, pa.Array]:
+        """The ids that are numbers with leading zeros, and the same as a spreadsheet would leave them."""
+        text = self.ids if is_text(self.ids.type) else pa.array([], pa.string())
+        padded = text.filter(pc.starts_with(text, "0"))
+        padded = padded.filter(pc.match_substring_regex(padded, r"^0\d+$"))
+        return padded, pc.replace_substring_regex(padded, r"^0+(\d)", r"\1")
+
+    def lost_zeros(self, other: "Vocabulary") -> str | None:
+        """Says so, if the other's ids look like these with their leading zeros dropped."""
+        padded, bare = self._padded
+        if not len(padded) or len(other._padded[0]):
+            return None
+        new = other.ids.filter(self.match(other.ids) < 0)
+        twins = pc.index_in(new.cast(pa.string()), bare).fill_null(-1).to_numpy()
+        if twins.max(initial=-1) < 0:
+            return None
+        first = int(np.argmax(twins >= 0))
+        return (
+            f"the {self.kind} {new[first].as_py()!r} looks like {padded[twins[first]].as_py()!r} with its "
+            "leading zeros lost; keep such ids as text"
+        )
+
     def find(self, wanted: object) -> int:
         """The index of one id, or -1. An id that exists only as the other type is an error."""
         if not isinstance(wanted, (int, str, np.integer)) or isinstance(wanted, bool):
@@ -158,7 +181,11 @@ class Vocabulary:
                 return np.array([self._index_of.get(one, -1) for one in wanted], np.int32)
         ids = self.as_ids(wanted)
         indices = self.match(ids)
-        if is_text(ids.type) != is_text(self.ids.type) and (indices >= 0).any():
+        if is_text(ids.type) == is_text(self.ids.type):
+            return indices
+        if slip := self.lost_zeros(Vocabulary(self.kind, ids)):
+            raise UnknownIdError(slip)
+        if (indices >= 0).any():
             first = int(np.argmax(indices >= 0))
             raise UnknownIdError(
                 f"unknown {self.kind} {ids[first].as_py()!r}, but {self.as_list[indices[first]]!r} exists: "

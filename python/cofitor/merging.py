@@ -24,6 +24,8 @@ def with_logs(ratings: Ratings, examinations: Any, purchases: Any, num_threads: 
         parts.append(replace(bought, logged_purchases=np.ones(len(bought), bool)))
     for log in parts[1:]:
         for own, other in ((ratings.users, log.users), (ratings.items, log.items)):
+            if slip := own.lost_zeros(other):
+                raise InputError(f"in a log, {slip}")
             # Ids of another type that never match are the same ids written differently, such as 50.0.
             if own.ids.type != other.ids.type and own.match(other.ids).max() < 0:
                 examples = (

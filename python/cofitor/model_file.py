@@ -27,6 +27,7 @@ from cofitor.ranking.ranker import Ranker
 from cofitor.ratings import Ratings
 from cofitor.recommending import Fitted
 from cofitor.scale import Scale
+from cofitor.writing import check_writable, first_bytes
 
 MODELS: tuple[type, ...] = (WeightedBPR, PMF, BPR, Popular, EASE, Cascade, CoFiToR, ToR, Blend, Auto)
 CLASSES: dict[str, type] = {
@@ -34,7 +35,15 @@ CLASSES: dict[str, type] = {
 }
 
 
+def check_replaceable(path: Path) -> None:
+    """A model may replace an earlier model, but nothing else."""
+    check_writable(path)
+    if (start := first_bytes(path, len(container.MAGIC))) and start != container.MAGIC:
+        raise InputError(f"{path} exists and is not a model; delete it or choose another name")
+
+
 def save(model: Model, path: Path) -> None:
+    check_replaceable(path)
     content = {
         "kind": "model",
         "written_by": _native.VERSION,

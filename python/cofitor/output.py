@@ -1,7 +1,9 @@
 """Writes batches of recommendations as CSV, Parquet or JSON Lines."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -11,6 +13,7 @@ import pyarrow.compute as pc
 
 from cofitor.errors import InputError
 from cofitor.ids import is_text, text_buffers
+from cofitor.writing import first_bytes
 
 Writer: TypeAlias = Callable[[Iterator[pa.RecordBatch], BinaryIO], None]
 
@@ -70,3 +73,15 @@ def writer_for(path: Path) -> Writer:
     if suffix not in WRITERS:
         raise InputError(f"cannot tell how to write {path}; end its name in {', '.join(WRITERS)}")
     return WRITERS[suffix]
+
+
+def check_replaceable(path: Path) -> None:
+    """Lists may replace earlier lists, which have a rank column, but nothing else."""
+    names = start = first_bytes(path, 1024)
+    if start.startswith(b"PAR1"):
+        from pyarrow import parquet
+
+        with suppress(pa.ArrowException):
+            names = " ".join(parquet.read_schema(path).names).encode()
+    if start and not re.search(rb"\Wrank\W", names):
+        raise InputError(f"{path} exists and is not a file of lists; delete it or choose another name")

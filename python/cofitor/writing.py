@@ -24,6 +24,14 @@ def check_writable(path: Path) -> None:
             raise FileError(f"cannot write {path}: permission denied")
 
 
+def first_bytes(path: Path, count: int) -> bytes:
+    """Of the file that writing to `path` would replace, if there is one."""
+    if not path.is_file():
+        return b""
+    with file_errors("read", path), path.open("rb") as stream:
+        return stream.read(count)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of `path` once it is complete and on disk."""

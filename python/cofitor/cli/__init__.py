@@ -19,7 +19,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         def speak(message: object) -> str:
             command = self.commands[ctx.invoked_subcommand or ""]
-            return _as_flags(str(message), {flag for option in command.params for flag in option.opts})
+            return _as_flags(str(message), {flag: one for one in command.params for flag in one.opts})
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(
@@ -36,12 +36,12 @@ class _Commands(click.Group):
                 raise
 
 
-def _as_flags(message: str, flags: set[str]) -> str:
+def _as_flags(message: str, flags: dict[str, click.Parameter]) -> str:
     """Turn the Python options that a message suggests, such as `scale=(1, 10)`, into this command's."""
 
     def convert(found: re.Match[str]) -> str:
         flag = "--" + _FLAGS.get(found[1], found[1]).replace("_", "-")
-        value = found[2] or ""
+        value = "" if getattr(flags.get(flag), "is_flag", False) else found[2] or ""
         value = value[1:-1].replace(",", "") if value.startswith("(") else value
         return f"{flag} {value}".rstrip() if flag in flags else found[0]
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 import cofitor as cf
-from cofitor.errors import InputError, file_errors
+from cofitor.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -192,11 +192,7 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 
 
 def check_model_output(output: Path, *inputs: Path | None) -> None:
-    """A model may replace an earlier model, but nothing else."""
-    from cofitor.container import MAGIC
+    from cofitor.model_file import check_replaceable
 
     check_output(output, *inputs)
-    if output.is_file() and output.stat().st_size:
-        with file_errors("read", output), output.open("rb") as stream:
-            if stream.read(len(MAGIC)) != MAGIC:
-                raise InputError(f"{output} exists and is not a model; delete it or choose another name")
+    check_replaceable(output)

@@ -141,13 +141,14 @@ def recommend_for(
 
 def _writer(output: Path | None, *inputs: Path | None) -> Callable[[Iterator[pa.RecordBatch]], None]:
     """What writes rows to `output`, or else prints them. A bad name is refused now, before any work."""
-    from cofitor.output import write_csv, writer_for
+    from cofitor.output import check_replaceable, write_csv, writer_for
     from cofitor.writing import replacing
 
     if output is None:
         return lambda batches: write_csv(batches, sys.stdout.buffer)
     write = writer_for(output)
     options.check_output(output, *inputs)
+    check_replaceable(output)
 
     def write_file(batches: Iterator[pa.RecordBatch]) -> None:
         with replacing(output) as stream:

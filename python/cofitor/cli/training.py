@@ -64,16 +64,17 @@ def train(output: Path, checkpoint: Path | None, ray: str | None, workers: int |
 @click.option(
     "-o", "--output", required=True, type=options.PATH, help="The model file to write; it may be MODEL_FILE."
 )
+@click.option("--trust-ids", is_flag=True, help="Take ids as new even if they look like a slip.")
 @options.fitting
 @options.reading
-def update(model_file: Path, output: Path, **given: Any) -> None:
+def update(model_file: Path, output: Path, trust_ids: bool, **given: Any) -> None:
     """Train a saved model further on new or changed RATINGS."""
     options.check_model_output(output, *options.sources(given))
     model = cf.load(model_file)
     before = model.fitted.history
     ratings = options.read_later_ratings(given, model)
-    model.update(ratings, **options.fit_settings(given)).save(output)
+    model.update(ratings, trust_ids=trust_ids, **options.fit_settings(given)).save(output)
     after = model.fitted.history
     users, items = len(after.users) - len(before.users), len(after.items) - len(before.items)
-    new = f"{users:,} new users and {items:,} new items"
-    click.echo(f"Added {len(ratings):,} ratings, with {new}, and wrote {output}.", err=True)
+    new = f"New ratings: {len(after) - len(before):,}; new users: {users:,}; new items: {items:,}"
+    click.echo(f"Updated the model and wrote {output}. {new}.", err=True)

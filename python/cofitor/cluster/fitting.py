@@ -18,7 +18,6 @@ from cofitor.models.sgd import SgdModel
 from cofitor.progress import progress_bar
 from cofitor.reading.part import Options
 from cofitor.recommending import Fitted
-from cofitor.writing import check_writable
 
 POLL_SECONDS = 0.5
 
@@ -34,12 +33,10 @@ def fit_across(
     workers: int | None,
     threads: int | None,
 ) -> None:
-    check_writable(output)
+    model_file.check_replaceable(output)
     for path in (output, *sources):
         if path.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{path} is in {folder}, which is deleted at the end; give another checkpoint=")
-    if output.resolve() in [source.resolve() for source in sources]:
-        raise InputError(f"writing {output} would overwrite the ratings; choose another name")
     workspace, stages = Workspace(folder), cast(list[SgdModel], trained_stages(model))
     with connected(address), workspace.opened():
         workers = workers or workspace.earlier_workers() or len(node_cpus())

@@ -289,6 +289,7 @@ class Model(ABC):
         *,
         examinations: Any = None,
         purchases: Any = None,
+        trust_ids: bool = False,
         random_state: int | None = 0,
         num_threads: int | None = None,
         deterministic: bool = False,
@@ -298,10 +299,15 @@ class Model(ABC):
 
         The arguments are those of `fit`. Ratings are on the model's scale, and replace a pair's old one.
         If it fails, the model stays as it was. Other threads see the old model or the new one.
+
+        Args:
+            trust_ids: Take ids that look like a slip: five or more items of which the model knows none,
+                or its own ids with their leading zeros lost.
         """
         run = Run.of(random_state, num_threads, deterministic, progress)
         return self._apply(
-            lambda history: changes.addition(history, ratings, examinations, purchases, run.cpu), run
+            lambda history: changes.addition(history, ratings, (examinations, purchases), trust_ids, run.cpu),
+            run,
         )
 
     @checks.public
@@ -350,7 +356,7 @@ class Model(ABC):
 
     @checks.public
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file. An earlier file there stays intact unless this succeeds."""
+        """Write the model to one file. It replaces only a model, which stays intact unless this succeeds."""
         from cofitor.model_file import save
 
         save(self, checks.path("path", path))

@@ -48,5 +48,8 @@ def read_titles(path: Path, items: Vocabulary, encoding: str) -> pa.Array:
     )
     rows = pc.index_in(items.ids.cast(pa.string()), ids)
     if rows.null_count == len(rows):
-        raise InputError(f"{path} names none of the model's items")
+        raise InputError(
+            f"{path} names none of the model's items in its item column, {parts.details.get('item column')}; "
+            f"give the column with ids such as {items.as_list[0]!r} the name item_id"
+        )
     return titles.take(rows)
