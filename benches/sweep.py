@@ -92,7 +92,7 @@ def study_calls(train, test):
     yield "External", lambda: cf.evaluate(cf.External(lists).fit(train), test)
     models = {"cascade": short_cascade(), "popular": cf.Popular()}
     results = cache(lambda: cf.compare(models, (train, test), 2))
-    yield "compare", lambda: cf.compare(models, (train, test), 2)
+    yield "compare", lambda: (results.cache_clear(), results())
     yield "Comparison, printed", lambda: (repr(results()), results().to_csv(), results().to_latex())
 
 

@@ -186,6 +186,15 @@ def test_rerank_and_exclusions_for_particular_users(loaded, name):
         assert list(zip(table["item_id"].to_pylist(), table["score"].to_pylist(), strict=True)) == expected
 
 
+def test_a_mapping_of_exclusions_takes_ids_in_every_form(loaded):
+    model = loaded("CoFiToR")
+    best = {user: model.recommend_one(user, 1)[0][0] for user in (1, 2, 3, 4)}
+    pairs = {1: best[1], 2: {best[2]}, 3: np.array([best[3]]), np.int64(4): iter([best[4]]), 5: []}
+    log = pa.table({"user": list(best), "item": list(best.values())})
+    assert model.recommend(exclude_pairs=pairs) == model.recommend(exclude_pairs=log) != model.recommend()
+    assert model.recommend(exclude_pairs={}) == model.recommend(exclude_pairs={1: []}) == model.recommend()
+
+
 def test_explain_follows_an_item_through_the_cuts(loaded, data):
     model = loaded("CoFiToR")
     first = [item for item, _ in model.stage(0).recommend_one(1, k=16)]

@@ -80,12 +80,15 @@ def _settle(rows: Rows, involved: Longs, pair: Longs, duplicates: str | None) ->
     rated = ~np.isnan(values)
     times = np.zeros(len(involved), np.int64) if rows.timestamps is None else rows.timestamps[involved]
     # A rating beats a mere view, then the later time wins, then the later row.
-    best = np.lexsort((times, rated, pair))[np.cumsum(np.bincount(pair)) - 1]
+    starts = arrays.offsets_of(np.bincount(pair))[:-1]
+    leading = rated == np.maximum.reduceat(rated, starts)[pair]
+    leading &= times == np.maximum.reduceat(np.where(leading, times, times.min()), starts)[pair]
+    best = np.maximum.reduceat(np.where(leading, np.arange(len(pair)), 0), starts)
     winners = involved[best]
     if rows.purchased is not None:
         rows.purchased[winners] = np.bincount(pair, rows.purchased[involved]) > 0
     if duplicates == "mean":
         with np.errstate(invalid="ignore"):
             rows.values[winners] = np.bincount(pair, np.where(rated, values, 0)) / np.bincount(pair, rated)
-    rivals = rated & (times == times[best][pair]) & (values != values[best][pair]) & (duplicates is None)
+    rivals = rated & leading & (values != values[best][pair]) & (duplicates is None)
     return winners, involved[rivals]

@@ -1,8 +1,9 @@
 """Answers requests by id with a ranker that works by index."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,7 +118,7 @@ class Fitted:
         users, items = self.history.users, self.history.items
         pairs = request.exclude_pairs
         if isinstance(pairs, Mapping):
-            pairs = {user: items.as_ids(listed) for user, listed in pairs.items()}
+            pairs = {user: self._as_collection(listed) for user, listed in pairs.items()}
         elif pairs is not None and not isinstance(pairs, Ratings):
             pairs = read_log(pairs, num_threads=cpu.threads)
         allowed, denied = (
@@ -133,11 +134,9 @@ class Fitted:
         """The histories of `users`, with the items that `pairs` keeps from each."""
         history, users = self.history, np.unique(users[users >= 0])
         if isinstance(pairs, Mapping):
-            found = [(history.users.find(user), self._known(items)) for user, items in pairs.items()]
-            rows = np.repeat(
-                np.array([user for user, _ in found], np.int32), [len(items) for _, items in found]
-            )
-            columns = np.concatenate([np.zeros(0, np.int32), *(items for _, items in found)])
+            lists = [self._as_collection(items) for items in pairs.values()]
+            rows = np.repeat(history.users.find_all(list(pairs)), list(map(len, lists)))
+            columns = history.items.find_all(list(chain.from_iterable(lists)))
         else:
             log = pairs if isinstance(pairs, Ratings) else read_log(pairs, num_threads=cpu.threads)
             rows = history.users.match(log.users.ids)[log.user_indices()]
@@ -150,6 +149,11 @@ class Fitted:
         columns = np.concatenate([own.items, columns[known]])
         offsets, order = arrays.grouped(rows, columns, len(history.users), cpu)
         return offsets, columns[order]
+
+    def _as_collection(self, items: Ids) -> Collection[Any]:
+        return (
+            items if isinstance(items, list | tuple | set) else self.history.items.as_ids(items).to_pylist()
+        )
 
     def reranked(self, user: Id, candidates: Ids, k: int | None) -> list[tuple[Id, float]]:
         users, cpu = np.array([self.history.users.index(user)], np.int32), Cpu.choose(1)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cofitor import checks
+from cofitor import arrays, checks
 from cofitor.errors import InputError
 from cofitor.ratings import Ratings
 from cofitor.seeds import checked_seed
@@ -31,10 +31,13 @@ def assign_parts(
     else:
         users = ratings.user_indices()
         # Ties go at random: by item they would always hold out the highest ids.
-        order = np.lexsort((rng.integers(0, 2**16, len(users), np.uint16), ratings.timestamps, users))
-        share_before = (np.arange(len(users)) - ratings.offsets[users]) / np.diff(ratings.offsets)[users]
-        parts = np.empty(len(users), np.int8)
-        parts[order] = np.searchsorted(cuts - 1e-9, share_before)
+        luck, parts = rng.integers(0, 2**16, len(users), np.uint16), np.empty(len(users), np.int8)
+        counts = np.diff(ratings.offsets)
+        # Short sorts stay in the cache.
+        for _, run in arrays.row_blocks(ratings.offsets, arrays.SHORT):
+            order, own = np.lexsort((luck[run], ratings.timestamps[run], users[run])), users[run]
+            share_before = (np.arange(run.start, run.stop) - ratings.offsets[own]) / counts[own]
+            parts[run][order] = np.searchsorted(cuts - 1e-9, share_before)
     for part in np.flatnonzero(np.bincount(parts, minlength=len(shares)) == 0):
         raise InputError(
             f"part {part + 1} of the split by {by!r} would be empty; there are too few ratings or times"
