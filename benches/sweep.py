@@ -3,7 +3,7 @@
 python benches/sweep.py [--sizes small medium large] [--ids integer text] [--only REGEX]
 
 Growth is the time at the last size over the time at the one before, divided by the same ratio of the
-ratings. Python's share is that of half-millisecond ticks on which the interpreter was free to answer, so
+ratings. Python's share is that of 0.1 ms ticks on which the interpreter was free to answer, so
 short native calls count as Python too. Needs Linux or macOS.
 """
 
@@ -27,28 +27,38 @@ import pyarrow.parquet as pq
 from common import markdown, matrix
 
 import cofitor as cf
+from cofitor.throughput import timed
 
 SIZES = {
     "small": (700, 1_100, 30_000),
     "medium": (11_000, 6_000, 500_000),
     "large": (110_000, 23_000, 5_000_000),
 }
-TICK = 0.0005
+TICK = 0.0001
 SHORT = {"epochs": 5}
+
+
+def watched(work, least_seconds):
+    """(seconds a call, Python's share), with a timer that the interpreter answers when it is free."""
+    ticks, count, started = [], 0, time.perf_counter()
+    signal.signal(signal.SIGALRM, lambda _, frame: ticks.append("threading" not in frame.f_code.co_filename))
+    signal.setitimer(signal.ITIMER_REAL, TICK, TICK)
+    while not count or time.perf_counter() - started < least_seconds:
+        work()
+        count += 1
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    seconds = time.perf_counter() - started
+    return seconds / count, min(1, sum(ticks) * TICK / seconds)
 
 
 def measured(work):
     """(seconds, Python's share). A brief call is timed on its repeats, which leaves out first-use work."""
-    ticks = []
-    signal.signal(signal.SIGALRM, lambda _, frame: ticks.append("threading" not in frame.f_code.co_filename))
-    signal.setitimer(signal.ITIMER_REAL, TICK, TICK)
+    if (first := watched(work, 0))[0] > 2:
+        return first
     times = []
-    while sum(times) < 0.2 or (len(times) < 2 and sum(times) < 1):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    return float(np.median(times[1:] or times)), min(1, sum(ticks) * TICK / sum(times))
+    while sum(times) < 0.2:
+        times.append(timed(work))
+    return float(np.median(times)), watched(work, 0.05)[1]
 
 
 def generated(shape, ids):

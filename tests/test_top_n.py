@@ -11,6 +11,7 @@ from cofitor import arrays
 from cofitor.cpu import BACKENDS, Cpu
 from cofitor.ranking.chain import Chain
 from cofitor.ranking.factors import Factors
+from cofitor.ranking.item_weights import ItemWeights
 from cofitor.ranking.ranker import NO_ITEM, Eligible, Lists
 
 
@@ -137,3 +138,30 @@ def test_a_chain_equals_the_reference_cascade(backend, request, k):
             trace[-1].scores[user, : len(expected[-1])].tolist()
             == scores[2 if buys[user] else 1][expected[-1]].tolist()
         )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("k", [1, 20, 700])
+@pytest.mark.parametrize("filtered", [False, True])
+def test_item_weights_rank_as_a_full_sort_however_few_items_a_user_reaches(backend, k, filtered):
+    rng, users, items, cpu = np.random.default_rng(k), 40, 601, Cpu(backend, 2)
+    # From users who reach no item to users who reach them all. Sums are exact, and ties abound.
+    rated = rng.random((users, items)) < rng.permutation(np.geomspace(1e-4, 1, users))[:, None]
+    weights = rng.integers(-2, 3, (items, items)) * (rng.random((items, items)) < 0.01)
+    prior = (rng.integers(0, 4, items) / 8).astype(np.float32)
+
+    def sparse(dense):
+        rows, columns = np.array(np.nonzero(dense), np.int32, order="C")
+        values = dense[rows, columns].astype(np.float32)
+        return arrays.Sparse.from_entries(rows, columns, values, len(dense), cpu)
+
+    ranker, everyone = ItemWeights.of(sparse(rated), sparse(weights), prior), np.arange(users, dtype=np.int32)
+    catalogue, scores = np.arange(items, dtype=np.int32), rated @ weights + prior
+    allowed, denied = (catalogue[::2].copy(), catalogue[::7].copy()) if filtered else (None, None)
+    closed = rated | (filtered & ((catalogue % 2 == 1) | (catalogue % 7 == 0)))
+    lists = ranker.top(everyone, Eligible(sparse(rated)[:2], allowed, denied, items), k, cpu)
+    for user, (found, found_scores) in enumerate(zip(*lists, strict=True)):
+        expected = [item for item in np.argsort(-scores[user], kind="stable") if not closed[user, item]][:k]
+        assert found.tolist() == expected + [NO_ITEM] * (len(found) - len(expected))
+        assert found_scores[: len(expected)].tolist() == scores[user, expected].tolist()
+    assert (ranker.score(everyone, np.tile(catalogue, (users, 1)), cpu) == scores).all()

@@ -79,16 +79,22 @@ class Blended(Ranker):
     ) -> tuple[Indices, Floats, Floats]:
         """The candidates, their stages' scores, and their blended scores."""
         first = self.rankers[0].top(users, eligible, max(k, self.wide), cpu)
-        scores = self.stage_scores(users, first.items, cpu, first.scores)
         filtered = eligible.allowed is not None or eligible.denied is not None
         filtered = filtered or not np.may_share_memory(eligible.hidden[0], self.hidden[0])
-        wide = self._wide_scores(users, cpu) if filtered else scores[:, :, : self.wide]
+        if filtered:
+            # One pass over both lists, since a stage's cost is mostly for the user.
+            plain = self._wide_list(users, cpu)
+            items, known = np.hstack([first.items, plain.items]), np.hstack([first.scores, plain.scores])
+            both = self.stage_scores(users, items, cpu, known)
+            scores, wide = np.split(both, [first.items.shape[1]], axis=2)
+        else:
+            scores = self.stage_scores(users, first.items, cpu, first.scores)
+            wide = scores[:, :, : self.wide]
         return first.items, scores, self.blend(users, scores, wide, cpu)
 
-    def _wide_scores(self, users: Indices, cpu: Cpu) -> Floats:
-        """Those of the list with no filter, so that a filter never changes an item's score."""
-        first = self.rankers[0].top(users, Eligible(self.hidden, None, None, self.wide), self.wide, cpu)
-        return self.stage_scores(users, first.items, cpu, first.scores)
+    def _wide_list(self, users: Indices, cpu: Cpu) -> Lists:
+        """The list with no filter. Scores are relative to it, so that a filter never changes one."""
+        return self.rankers[0].top(users, Eligible(self.hidden, None, None, self.wide), self.wide, cpu)
 
     def top(self, users: Indices, eligible: Eligible, k: int, cpu: Cpu) -> Lists:
         items, _, blended = self._candidates(users, eligible, k, cpu)
@@ -103,6 +109,7 @@ class Blended(Ranker):
 
     def score(self, users: Indices, items: Indices, cpu: Cpu) -> Floats:
         distinct, place = np.unique(users, return_inverse=True)
-        wide = self._wide_scores(distinct, cpu)
+        first = self._wide_list(distinct, cpu)
+        wide = self.stage_scores(distinct, first.items, cpu, first.scores)
         scores = self.blend(users, self.stage_scores(users, items, cpu), wide[:, place], cpu)
         return np.where(items == NO_ITEM, np.float32("nan"), scores)

@@ -2,6 +2,8 @@
 
 use std::collections::BinaryHeap;
 
+const STRIPES_PER_PLACE: usize = 4;
+
 /// A score and an index packed into one integer, which is smaller for the better entry.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Entry(u64);
@@ -54,6 +56,29 @@ impl Best {
             return false;
         }
         true
+    }
+
+    /// Offers each score that is not NaN, with its place as the index.
+    #[inline(always)]
+    pub fn offer_all(&mut self, scores: &[f32]) {
+        // The best of each stripe are distinct entries, so they give a bar that few others pass.
+        let mut maxima =
+            vec![f32::NEG_INFINITY; (STRIPES_PER_PLACE * self.capacity).max(1).next_multiple_of(64)];
+        for run in scores.chunks(maxima.len()) {
+            for (most, &score) in maxima.iter_mut().zip(run) {
+                *most = if score > *most { score } else { *most };
+            }
+        }
+        let bar = *maxima.select_nth_unstable_by(self.capacity.saturating_sub(1), |a, b| b.total_cmp(a)).1;
+        for (first, run) in (0..).step_by(32).zip(scores.chunks(32)) {
+            let mut passing =
+                (0..).zip(run).fold(0_u32, |bits, (at, &score)| bits | u32::from(score >= bar) << at);
+            while passing != 0 {
+                let at = passing.trailing_zeros();
+                self.offer(Entry::new(run[at as usize], first + at));
+                passing &= passing - 1;
+            }
+        }
     }
 
     /// No entry with a lower score can still get in.

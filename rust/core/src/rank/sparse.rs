@@ -3,6 +3,8 @@
 //! With histories on the left and item-to-item weights on the right, a row is a user's scores. With
 //! the ratings' transpose on the left and the ratings on the right, it is an item's co-occurrences.
 
+use fearless_simd::dispatch;
+
 use super::best::{Best, Entry};
 use super::rerank::check_candidates;
 use super::{Eligible, Lists, NO_ITEM};
@@ -63,19 +65,27 @@ impl Product<'_> {
                 (1..).zip(rows).zip(items.chunks_mut(width).zip(scores.chunks_mut(width)))
             {
                 let terms = self.add_row(row, &mut sums);
-                eligible.hidden.items[eligible.hidden.span(row)]
-                    .iter()
-                    .for_each(|&column| settled[column as usize] = mark);
+                let hidden = &eligible.hidden.items[eligible.hidden.span(row)];
                 let mut best = Best::new(width);
-                let mut offer = |column: u32| {
-                    let at = column as usize;
-                    let score = std::mem::take(&mut sums[at]) + prior.scores[at];
-                    let fresh = std::mem::replace(&mut settled[at], mark) != mark && open[at];
-                    !fresh || best.offer(Entry::new(score, column))
-                };
-                self.for_each_touched(row, terms, columns, |column| _ = offer(column));
-                // The untouched columns have only their prior, so the first that fails ends the search.
-                if terms < columns {
+                if is_crowded(terms, columns) {
+                    hidden.iter().for_each(|&column| sums[column as usize] = f32::NAN);
+                    dispatch!(workers.backend.level, _ => {
+                        for ((sum, &prior), &open) in sums.iter_mut().zip(prior.scores).zip(&open) {
+                            *sum = if open { *sum + prior } else { f32::NAN };
+                        }
+                        best.offer_all(&sums);
+                    });
+                    sums.fill(0.0);
+                } else {
+                    hidden.iter().for_each(|&column| settled[column as usize] = mark);
+                    let mut offer = |column: u32| {
+                        let at = column as usize;
+                        let score = std::mem::take(&mut sums[at]) + prior.scores[at];
+                        let fresh = std::mem::replace(&mut settled[at], mark) != mark && open[at];
+                        !fresh || best.offer(Entry::new(score, column))
+                    };
+                    self.for_each_touched(row, |column| _ = offer(column));
+                    // The untouched columns have only their prior, so the first that fails ends the search.
                     _ = narrowed.as_deref().unwrap_or(prior.order).iter().all(|&column| offer(column));
                 }
                 for (place, entry) in best.into_sorted().into_iter().enumerate() {
@@ -108,10 +118,12 @@ impl Product<'_> {
                 {
                     // Pairs often come sorted by user.
                     if summed.is_none_or(|(previous, _)| previous != row) {
-                        if let Some((previous, terms)) = summed {
-                            self.for_each_touched(previous, terms, columns, |column| {
-                                sums[column as usize] = 0.0
-                            });
+                        match summed {
+                            Some((_, terms)) if is_crowded(terms, columns) => sums.fill(0.0),
+                            Some((previous, _)) => {
+                                self.for_each_touched(previous, |column| sums[column as usize] = 0.0)
+                            }
+                            None => {}
                         }
                         summed = Some((row, self.add_row(row, &mut sums)));
                     }
@@ -134,16 +146,17 @@ impl Product<'_> {
         terms
     }
 
-    /// Visits every column that the row added to, and perhaps others, by the shorter way.
     #[inline]
-    fn for_each_touched(&self, row: u32, terms: usize, columns: usize, mut visit: impl FnMut(u32)) {
-        if terms >= columns {
-            return (0..columns as u32).for_each(visit);
-        }
+    fn for_each_touched(&self, row: u32, mut visit: impl FnMut(u32)) {
         self.left
             .row(row)
             .for_each(|(middle, _)| self.right.row(middle).for_each(|(column, _)| visit(column)));
     }
+}
+
+/// Whether it is quicker to sweep all the columns as vectors than to visit a row's terms one by one.
+fn is_crowded(terms: usize, columns: usize) -> bool {
+    terms * 16 >= columns
 }
 
 fn rows_per_job(workers: &Workers, rows: &[u32]) -> usize {
