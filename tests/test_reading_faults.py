@@ -40,6 +40,7 @@ HEAD = "user,item,rating\n1,1,5\n\n"
         ("10:\n1,5,2005-01-01\n11:\n1,x,2005-01-01\n", "line 4: the rating 'x'"),
         ('{"user":1,"item":1,"rating":5}\n\n{"user":2,"rating":5}\n', "line 3: the item id is missing"),
         ('{"user":1,"item":1,"rating":5}\n{"user":"a","item":1,"rating":5}\n', "line 2: 'user' is 'a'"),
+        ('// exported\n{"user":1,"item":1,"rating":5}\n', "line 1: not a JSON object"),
         ('{"user":1,"item":1,"rating":5}\n{"user":1,\n', "line 2: not a JSON object"),
         ('{"user":1,"item":1,"rating":5}\n{"user":1,"item":2,"rating":NaN}\n', "line 2: NaN is not JSON"),
         ("1,1,5\n2,1,3\n3,1,4\nTotal,,12\n", "line 4: the item id is missing"),

@@ -74,3 +74,17 @@ def test_synthetic_ratings_are_skewed_and_seeded():
         [0.06, 0.11, 0.27, 0.34, 0.22], abs=0.01
     )
     assert triples(ratings) == triples(cf.datasets.synthetic(2000, 2000, 60_000))
+
+
+@pytest.mark.parametrize(
+    ("times", "shown"),
+    [
+        ([45292.75, 45292.5], "45292.5 to 45292.75, as plain numbers"),
+        ([20240201, 20240131], "20240131 to 20240201, as plain numbers"),
+        ([881250949, 874724710], "1997-09-20 to 1997-12-04"),
+    ],
+)
+def test_numbers_that_are_no_epoch_keep_their_order_and_are_not_shown_as_1970(times, shown):
+    ratings = cf.read_ratings({"user": [1, 1], "item": [1, 2], "rating": [5, 3], "timestamp": times})
+    assert ratings.summary()["times"].startswith(shown)
+    assert ratings.split(0.5, 0.5, by="time")[0].to_arrow()["item_id"].to_pylist() == [2]

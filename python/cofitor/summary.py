@@ -10,6 +10,8 @@ from cofitor.scale import histogram
 
 MOST_BARS = 12
 BAR_WIDTH = 30
+# Smaller numbers are a spreadsheet's days, dates such as 20240131 or counts, and no seconds since 1970.
+LEAST_EPOCH_SECONDS = 3e7
 
 
 class Summary(dict[str, Any]):
@@ -18,7 +20,7 @@ class Summary(dict[str, Any]):
     Keys:
         source: How the data was read, such as its columns.
         ratings, unrated, users, items, duplicates, purchases, users_without_purchase: Counts.
-        times: The first and last day, or why there are none, as text.
+        times: The first and last, or why there are none, as text.
         scale: The lowest and highest possible rating.
         purchase_threshold: `None` if purchases come from a log.
         histogram: The count for each rating, or range of ratings.
@@ -45,6 +47,16 @@ class Summary(dict[str, Any]):
         return "\n".join(lines)
 
 
+def _times(ratings: Ratings) -> str:
+    if ratings.timestamps is None:
+        return f"none: {ratings.origin.why_no_timestamps}"
+    ends = np.array([ratings.timestamps.min(), ratings.timestamps.max()])
+    first, last = ends / 1e6
+    if first >= 0 and last < LEAST_EPOCH_SECONDS:
+        return f"{first:.12g} to {last:.12g}, as plain numbers that give the order"
+    return " to ".join(np.datetime_as_string(ends.astype("datetime64[us]"), "D"))
+
+
 def summarize(ratings: Ratings) -> Summary:
     levels, counts = histogram(ratings.values)
     if len(levels) <= MOST_BARS:
@@ -53,10 +65,6 @@ def summarize(ratings: Ratings) -> Summary:
         bounds = (ratings.scale.low, ratings.scale.high)
         counts, edges = np.histogram(levels.astype(np.float64).clip(*bounds), 10, bounds, weights=counts)
         labels = [f"{edges[bar]:g} to {edges[bar + 1]:g}" for bar in range(len(counts))]
-    times = f"none: {ratings.origin.why_no_timestamps}"
-    if ratings.timestamps is not None:
-        ends = np.array([ratings.timestamps.min(), ratings.timestamps.max()], "datetime64[us]")
-        times = " to ".join(np.datetime_as_string(ends, "D"))
     purchases = arrays.row_sums(ratings.offsets, ratings.purchased())
     return Summary(
         source=dict(ratings.origin.details),
@@ -65,7 +73,7 @@ def summarize(ratings: Ratings) -> Summary:
         users=len(ratings.users),
         items=len(ratings.items),
         duplicates=ratings.origin.duplicates,
-        times=times,
+        times=_times(ratings),
         scale=(ratings.scale.low, ratings.scale.high),
         purchase_threshold=ratings.scale.purchase_threshold if ratings.logged_purchases is None else None,
         purchases=int(purchases.sum()),

@@ -1,6 +1,7 @@
 """Sends each kind of source to its reader."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
@@ -92,7 +93,7 @@ def _read_file(file: File, options: Options) -> Part:
         return Part(file.name, {"user": []}, {})
     if "\0" in sample:
         raise file.wrong_encoding(options.encoding)
-    opening = "".join(sample[:200].split())
+    opening = "".join(re.sub(r"\A(\s*(//|#).*)+", "", sample[:2000]).split())
     if opening.startswith(('{"', "{'", "[{")):
         return read_json_lines(file, options)
     return read_delimited(file, sample, options)
