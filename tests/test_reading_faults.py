@@ -283,3 +283,16 @@ def test_ids_written_differently_do_not_pass_for_new_ones(write, ratings):
 def test_a_short_row_in_another_encoding_is_one_clean_error(write):
     with pytest.raises(cf.InputError, match="encoding="):
         cf.read_ratings(write(b"1,a,5\n" * 20_000 + b"caf\xe9\n"))
+
+
+def test_repeats_are_settled_alike_throughout_a_long_input():
+    users, items = np.divmod(np.tile(np.arange(50_000), 3), 70)
+    values, times = np.random.default_rng(0).integers(1, 6, (2, 3, 50_000))
+    table = {"user": users, "item": items, "rating": values.ravel(), "timestamp": times.ravel()}
+    latest = times == times.max(axis=0)
+    last = values[2 - latest[::-1].argmax(axis=0), np.arange(50_000)]
+    assert (cf.read_ratings(table, duplicates="last").values == last).all()
+    assert np.allclose(cf.read_ratings(table, duplicates="mean").values, values.mean(axis=0))
+    contested = (latest & (values != last)).any(axis=0).sum()
+    with pytest.raises(cf.CofitorError, match=f"^{contested:,} .user, item. pairs"):
+        cf.read_ratings(table)

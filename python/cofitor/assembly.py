@@ -45,21 +45,23 @@ def assemble(
     np.equal(rows.items[1:], rows.items[:-1], out=repeats[1:-1])
     repeats[offsets] = False
     if repeats.any():
-        involved = np.flatnonzero(repeats[:-1] | repeats[1:])
-        pair = np.cumsum(~repeats[involved]) - 1
-        winners, undecided = _settle(rows, involved, pair, duplicates)
-        if len(undecided):
-            first = undecided[0]
-            user = users.as_list[np.searchsorted(offsets, first, "right") - 1]
+        keep, undecided = np.ones(count, bool), []
+        # Runs that fit the cache. A log may repeat every pair.
+        for _, run in arrays.row_blocks(offsets, 1 << 16):
+            if len(involved := run.start + np.flatnonzero(repeats[run] | repeats[1:][run])):
+                winners, contested = _settle(rows, involved, np.cumsum(~repeats[involved]) - 1, duplicates)
+                keep[involved], keep[winners] = False, True
+                undecided.append(contested)
+        if len(contested := np.concatenate(undecided)):
+            user = users.as_list[np.searchsorted(offsets, contested[0], "right") - 1]
+            item = items.as_list[rows.items[contested[0]]]
             why = origin.why_no_timestamps if rows.timestamps is None else "their timestamps are equal"
+            subject = "pairs have" if len(contested) > 1 else "pair has"
             raise InputError(
-                f"{len(np.unique(pair[np.searchsorted(involved, undecided)])):,} (user, item) pairs have "
-                f"different ratings, such as user {user!r} and item {items.as_list[rows.items[first]]!r}. "
-                f'Give duplicates="last" or duplicates="mean". The latest is not known, since {why}'
+                f"{len(contested):,} (user, item) {subject} different ratings, such as user {user!r} and "
+                f'item {item!r}. Give duplicates="last" or duplicates="mean". The latest is not known, '
+                f"since {why}"
             )
-        keep = np.ones(count, bool)
-        keep[involved] = False
-        keep[winners] = True
         offsets = arrays.offsets_of(arrays.row_sums(offsets, keep))
         _keep(rows, keep, cpu)
     origin = replace(origin, duplicates=origin.duplicates + count - len(rows.values))
@@ -75,7 +77,7 @@ def _keep(rows: Rows, where: Longs | Flags, cpu: Cpu) -> None:
 
 
 def _settle(rows: Rows, involved: Longs, pair: Longs, duplicates: str | None) -> tuple[Longs, Longs]:
-    """The row that stands for each repeated pair, and the rows that contradict it with equal right."""
+    """The row that stands for each repeated pair, and those of them that an equal claim contradicts."""
     values = rows.values[involved]
     rated = ~np.isnan(values)
     times = np.zeros(len(involved), np.int64) if rows.timestamps is None else rows.timestamps[involved]
@@ -91,4 +93,4 @@ def _settle(rows: Rows, involved: Longs, pair: Longs, duplicates: str | None) ->
         with np.errstate(invalid="ignore"):
             rows.values[winners] = np.bincount(pair, np.where(rated, values, 0)) / np.bincount(pair, rated)
     rivals = rated & leading & (values != values[best][pair]) & (duplicates is None)
-    return winners, involved[rivals]
+    return winners, winners[np.unique(pair[rivals])]
