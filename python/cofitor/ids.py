@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cofitor import arrays
 from cofitor.arrays import Indices
 from cofitor.errors import InputError, LimitError, OptionError, UnknownIdError
 
@@ -221,6 +222,14 @@ class Vocabulary:
     def subset(self, indices: Indices) -> "Vocabulary":
         return self if len(indices) == len(self) else Vocabulary(self.kind, self.ids.take(indices))
 
+    def narrowed(self, indices: Indices) -> tuple["Vocabulary", Indices]:
+        """Only the ids that `indices` stand for, and their indices there."""
+        used = arrays.tally(indices, len(self)) > 0
+        if used.all():
+            return self, indices
+        renumbered = arrays.take(np.cumsum(used, dtype=np.int32) - 1, indices)
+        return self.subset(np.flatnonzero(used).astype(np.int32)), renumbered
+
     def union(self, other: "Vocabulary") -> "Vocabulary":
         """This vocabulary with the other's ids, which take its type if they can."""
         new = other.ids.filter(self.match(other.ids) < 0)
@@ -250,6 +259,6 @@ def text_buffers(text: pa.Array) -> tuple[Indices, NDArray[np.uint8]]:
     return offsets, np.frombuffer(text.buffers()[2], np.uint8, offsets[-1])
 
 
-def same_type(*arrays: pa.Array) -> list[pa.Array]:
-    mixed = len({array.type for array in arrays}) > 1
-    return [array.cast(pa.string()) if mixed else array for array in arrays]
+def same_type(*columns: pa.Array) -> list[pa.Array]:
+    mixed = len({column.type for column in columns}) > 1
+    return [column.cast(pa.string()) if mixed else column for column in columns]

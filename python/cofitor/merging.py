@@ -12,7 +12,7 @@ from cofitor.cpu import Cpu
 from cofitor.errors import InputError
 from cofitor.ids import Vocabulary
 from cofitor.ratings import Ratings
-from cofitor.reading import read_log
+from cofitor.reading import as_log
 
 
 def with_logs(ratings: Ratings, examinations: Any, purchases: Any, num_threads: int | None = None) -> Ratings:
@@ -36,7 +36,7 @@ def with_logs(ratings: Ratings, examinations: Any, purchases: Any, num_threads: 
 
 
 def _as_views(log: Any, num_threads: int | None) -> Ratings:
-    pairs = log if isinstance(log, Ratings) else read_log(log, num_threads=num_threads)
+    pairs = as_log(log, num_threads)
     return replace(pairs, values=np.full(len(pairs), np.nan, np.float32), logged_purchases=None)
 
 

@@ -171,14 +171,13 @@ class Ratings:
         if keep.dtype != bool or keep.shape != (len(self),):
             raise InputError(f"filter() takes {len(self):,} booleans, one for each row")
         lengths = arrays.row_sums(self.offsets, keep)
-        items = arrays.take(self.item_indices, keep)
-        used = arrays.tally(items, len(self.items)) > 0
+        items, item_indices = self.items.narrowed(arrays.take(self.item_indices, keep))
         return replace(
             self,
             users=self.users.subset(np.flatnonzero(lengths).astype(np.int32)),
-            items=self.items.subset(np.flatnonzero(used).astype(np.int32)),
+            items=items,
             offsets=arrays.offsets_of(lengths[lengths > 0]),
-            item_indices=items if used.all() else arrays.take(np.cumsum(used, dtype=np.int32) - 1, items),
+            item_indices=item_indices,
             values=arrays.take(self.values, keep),
             timestamps=None if self.timestamps is None else arrays.take(self.timestamps, keep),
             logged_purchases=None if self.logged_purchases is None else self.logged_purchases[keep],

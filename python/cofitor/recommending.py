@@ -18,7 +18,7 @@ from cofitor.progress import progress_bar
 from cofitor.ranking.factors import Factors, popularity
 from cofitor.ranking.ranker import NO_ITEM, Eligible, Lists, Ranker
 from cofitor.ratings import Ratings
-from cofitor.reading import read_log
+from cofitor.reading import as_log
 
 MAX_K = 10_000_000
 MAX_TABLE_ROWS = 2**31 - 1
@@ -119,8 +119,8 @@ class Fitted:
         pairs = request.exclude_pairs
         if isinstance(pairs, Mapping):
             pairs = {user: self._as_collection(listed) for user, listed in pairs.items()}
-        elif pairs is not None and not isinstance(pairs, Ratings):
-            pairs = read_log(pairs, num_threads=cpu.threads)
+        elif pairs is not None:
+            pairs = as_log(pairs, cpu.threads)
         allowed, denied = (
             None if ids is None else items.as_ids(ids) for ids in (request.items, request.exclude_items)
         )
@@ -138,7 +138,7 @@ class Fitted:
             rows = np.repeat(history.users.find_all(list(pairs)), list(map(len, lists)))
             columns = history.items.find_all(list(chain.from_iterable(lists)))
         else:
-            log = pairs if isinstance(pairs, Ratings) else read_log(pairs, num_threads=cpu.threads)
+            log = as_log(pairs, cpu.threads)
             rows = history.users.match(log.users.ids)[log.user_indices()]
             columns = history.items.match(log.items.ids)[log.item_indices]
         own, known = (

@@ -65,11 +65,16 @@ def node_cpus() -> list[int]:
     return sorted(filter(None, cpus))
 
 
+def room_for(cpus: int, nodes: list[int]) -> int:
+    """How many processes with this many CPUs each fit on the nodes at once."""
+    return sum(node // cpus for node in nodes)
+
+
 def cpus_each(processes: int, most: int | None = None) -> float:
     """The most CPUs that so many equal processes can each have at once. Below 1, they share CPUs."""
     nodes = node_cpus()
     for cpus in range(min(nodes[-1], most or nodes[-1]), 0, -1):
-        if sum(node // cpus for node in nodes) >= processes:
+        if room_for(cpus, nodes) >= processes:
             return cpus
     # Ray counts in ten-thousandths.
     return 10_000 // -(-processes // sum(nodes)) / 10_000

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from cofitor.cluster.connection import connected, cpus_each, gather, node_cpus, ray
+from cofitor.cluster.connection import connected, cpus_each, gather, node_cpus, ray, room_for
 from cofitor.cpu import Cpu
 from cofitor.progress import progress_bar
 from cofitor.study.executor import Executor, Task
@@ -26,7 +26,7 @@ class RayExecutor(Executor):
     def __init__(self, threads: int | None, advance: Callable[[int], object]) -> None:
         super().__init__(Cpu.choose(threads))
         self.threads, self.advance = threads and int(cpus_each(1, threads)), advance
-        self.slots = sum(cpus // (self.threads or 1) for cpus in node_cpus())
+        self.slots = room_for(self.threads or 1, node_cpus())
         self.remote = ray.remote(_perform)
         self.uncollected: dict[Task[Any], Any] = {}
 

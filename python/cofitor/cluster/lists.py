@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from cofitor import model_file
-from cofitor.cluster.connection import connected, cpus_each, node_cpus, ray
+from cofitor.cluster.connection import connected, cpus_each, node_cpus, ray, room_for
 from cofitor.cpu import Cpu
 from cofitor.errors import ClusterError
 from cofitor.extras import require
@@ -69,7 +69,7 @@ def write_lists(
     users = len(request.users)
     with new_folder(output) as folder, connected(address), _quiet():
         threads = int(cpus_each(1, threads or 1))
-        workers = sum(cpus // threads for cpus in node_cpus())
+        workers = room_for(threads, node_cpus())
         rows = users * min(request.k, len(fitted.history.items))
         files = max(1, min(users, max(FILES_PER_WORKER * workers, rows // ROWS_PER_FILE)))
         written = data.range(files, override_num_blocks=files).map(

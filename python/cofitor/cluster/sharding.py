@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cofitor import _native, arrays, model_file
+from cofitor import _native, model_file
 from cofitor.arrays import Doubles, Floats
 from cofitor.assembly import Rows, assemble
 from cofitor.checkpoint import fingerprint
@@ -116,18 +116,11 @@ def _split(sources: list[Source], options: Options, workers: int) -> Iterator[An
     row_owners = owners.take(rows.users)
     order = np.argsort(row_owners, kind="stable")
     for mine in np.split(order, np.cumsum(np.bincount(row_owners, minlength=workers))[:-1]):
-        (own_users, user_ids), (own_items, item_ids) = (
-            _narrowed(indices.take(mine), vocabulary)
-            for indices, vocabulary in ((rows.users, users), (rows.items, items))
-        )
+        own_users, user_indices = users.narrowed(rows.users.take(mine))
+        own_items, item_indices = items.narrowed(rows.items.take(mine))
         times = None if rows.timestamps is None else rows.timestamps.take(mine)
-        yield Piece(Rows(own_users, own_items, rows.values.take(mine), times), user_ids, item_ids)
-
-
-def _narrowed(indices: arrays.Indices, vocabulary: Vocabulary) -> tuple[arrays.Indices, pa.Array]:
-    used = np.zeros(len(vocabulary), bool)
-    used[indices] = True
-    return (np.cumsum(used, dtype=np.int32) - 1).take(indices), vocabulary.ids.filter(used)
+        own = Rows(user_indices, item_indices, rows.values.take(mine), times)
+        yield Piece(own, own_users.ids, own_items.ids)
 
 
 def _build(

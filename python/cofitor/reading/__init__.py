@@ -93,6 +93,10 @@ def as_ratings(data: Any, num_threads: int | None = None) -> Ratings:
     return ratings
 
 
+def as_log(data: Any, num_threads: int | None) -> Ratings:
+    return data if isinstance(data, Ratings) else read_log(data, num_threads=num_threads)
+
+
 def _read(source: Any, options: Options) -> Ratings:
     parts = Parts(read_parts(source, options))
     rows, users, items, origin = read_rows(parts, options)
