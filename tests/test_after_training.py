@@ -190,6 +190,7 @@ def test_a_mapping_of_exclusions_takes_ids_in_every_form(loaded):
     model = loaded("CoFiToR")
     best = {user: model.recommend_one(user, 1)[0][0] for user in (1, 2, 3, 5)}
     pairs = {1: best[1], 2: {best[2]}, 3: np.array([best[3]]), np.int64(5): iter([best[5]]), 6: []}
+    pairs["guest"] = [best[1]]
     log = pa.table({"user": list(best), "item": list(best.values())})
     assert model.recommend(exclude_pairs=pairs) == model.recommend(exclude_pairs=log) != model.recommend()
     assert model.recommend(exclude_pairs={}) == model.recommend(exclude_pairs={1: []}) == model.recommend()

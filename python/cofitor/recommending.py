@@ -135,7 +135,7 @@ class Fitted:
         history, users = self.history, np.unique(users[users >= 0])
         if isinstance(pairs, Mapping):
             lists = [self._as_collection(items) for items in pairs.values()]
-            rows = np.repeat(history.users.find_all(list(pairs)), list(map(len, lists)))
+            rows = np.repeat(np.fromiter(map(history.users.find, pairs), np.int32), list(map(len, lists)))
             columns = history.items.find_all(list(chain.from_iterable(lists)))
         else:
             log = as_log(pairs, cpu.threads)
