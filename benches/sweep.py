@@ -1,4 +1,4 @@
-"""Times every public call and command on generated ratings of several sizes, with integer and text ids.
+"""Times public calls and commands on generated ratings of several sizes, with integer and text ids.
 
 python benches/sweep.py [--sizes small medium large] [--ids integer text] [--only REGEX]
 
